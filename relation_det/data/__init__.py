@@ -1,0 +1,1 @@
+"""Annotation files to records, and records to training samples."""

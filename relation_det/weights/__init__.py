@@ -1,0 +1,1 @@
+"""Weight files: ours, DETR's and QPIC's."""

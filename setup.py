@@ -1,0 +1,42 @@
+from setuptools import find_packages, setup
+
+setup(
+    name="relation_det",
+    version="0.1.0",
+    description="Visual relationship detection in photos and video: PST and DDS on Detectron2",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=[*find_packages(include=["relation_det*"]), "relation_det.configs"],
+    package_dir={"relation_det.configs": "configs"},
+    package_data={
+        "": ["py.typed", "*.json", "templates/*"],
+        "relation_det.configs": ["*.yaml", "*/*.yaml", "*/*/*.yaml"],
+    },
+    # Enough for scoring. Detectron2 is not on PyPI, so it and PyTorch cannot be listed.
+    install_requires=["msgspec>=0.19", "numpy>=1.24", "pycocotools>=2.0.8", "tabulate"],
+    extras_require={
+        "models": [
+            "av>=14",
+            "huggingface_hub",
+            "jinja2",
+            "networkx",
+            "opencv-python-headless",
+            "pillow>=10.1",
+            "safetensors",
+            "scipy",
+            "tqdm",
+        ],
+        "export": ["onnx", "onnxruntime", "onnxscript"],
+        "dev": [
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "ruff",
+            "selenium",
+            "timm",
+            "transformers>=5,<6",
+        ],
+    },
+    entry_points={"console_scripts": ["relation-det=relation_det.cli.main:main"]},
+)
