@@ -1,0 +1,1 @@
+"""Whole commands, which tie the layers below together."""
