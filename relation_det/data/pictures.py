@@ -1,0 +1,119 @@
+"""Pictures of any mode to 8-bit RGB arrays."""
+
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from relation_det.data.dataset import Record
+from relation_det.metrics.errors import InputError
+
+MAX_MEGAPIXELS = 150
+PICTURE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm"}
+)
+# Pillow opens more, but hands some (EPS) to other programs.
+_FORMATS = {"JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM"}
+_QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+
+Image.init()
+_AVAILABLE_FORMATS = [name for name in Image.ID if name in _FORMATS]
+
+
+def read_picture(path: str | PathLike[str], apply_exif: bool = True) -> np.ndarray:
+    """A picture as (height, width, 3) uint8 RGB. Transparent parts become white."""
+    with _open(path) as picture:
+        if apply_exif:
+            ImageOps.exif_transpose(picture, in_place=True)
+        return np.array(_to_rgb(picture))
+
+
+def picture_size(path: str | PathLike[str], apply_exif: bool = True) -> tuple[int, int]:
+    """The (width, height) that `read_picture` would give, from the file's header."""
+    with _open(path) as picture:
+        width, height = picture.size
+        # Pillow turns a TIFF itself; and a PNG's own `getexif` would decode all its pixels.
+        if apply_exif and picture.format != "TIFF":
+            orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
+            if orientation in _QUARTER_TURNS:
+                return height, width
+        return width, height
+
+
+def size_if_readable(path: str, apply_exif: bool = True) -> tuple[int, int]:
+    """As `picture_size`, but (0, 0) for a missing or broken file: scoring needs no pictures."""
+    try:
+        return picture_size(path, apply_exif)
+    except InputError:
+        return 0, 0
+
+
+def read_frame(record: Record) -> np.ndarray:
+    """The picture that a record's boxes refer to, as (height, width, 3) uint8 RGB."""
+    if "video_file" in record:
+        from relation_det.data.video import read_video_frame
+
+        rgb = read_video_frame(record["video_file"], record["frame_id"])
+    else:
+        rgb = read_picture(record["file_name"], record.get("apply_exif", True))
+    if disagreement := size_disagreement(record, rgb.shape[1], rgb.shape[0]):
+        raise InputError(disagreement)
+    return rgb
+
+
+def size_disagreement(record: Record, width: int, height: int) -> str | None:
+    """Why a record's boxes do not fit a picture of this size, or None if they do."""
+    expected = record.get("width", width), record.get("height", height)
+    if expected in ((width, height), (0, 0)):
+        return None
+    fix = "Use the picture that was labelled, or correct the size and the boxes."
+    if expected == (height, width):
+        fix = 'If the boxes ignore its EXIF rotation, give the image "apply_exif": false.'
+    return (
+        f"{record['file_name']} is {width}x{height}, but image {record.get('image_id')} is "
+        f"annotated as {expected[0]}x{expected[1]}. {fix}"
+    )
+
+
+@contextmanager
+def _open(path: str | PathLike[str]) -> Iterator[Image.Image]:
+    too_large = f"{path} has over {MAX_MEGAPIXELS} megapixels. Make it smaller."
+    try:
+        if not Path(path).is_file():
+            raise InputError(f"{path}: no such picture. Check the path.")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            picture = Image.open(path, formats=_AVAILABLE_FORMATS)
+        with picture:
+            if picture.width * picture.height > MAX_MEGAPIXELS * 1e6:
+                raise InputError(too_large)
+            yield picture
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise InputError(too_large) from None
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{path} is not a picture we can read. Save it as JPEG or PNG.") from None
+    except _DECODING_ERRORS as error:
+        raise InputError(f"{path} cannot be read ({error}). Replace the file.") from None
+
+
+def _to_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I"):
+        # Pillow's own conversion clips 16-bit grey at 255, which leaves it all white.
+        grey = np.asarray(picture).clip(0, 65535) >> 8
+        picture = Image.fromarray(grey.astype(np.uint8))
+    elif picture.mode == "F":
+        grey = np.nan_to_num(np.asarray(picture))
+        grey = grey * 255 if grey.max() <= 1 else grey
+        picture = Image.fromarray(grey.clip(0, 255).round().astype(np.uint8))
+    elif picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
