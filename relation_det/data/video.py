@@ -113,7 +113,7 @@ def _open(
     try:
         # An absolute path, since FFmpeg reads "10:30.mp4" as an address.
         name = str(Path(path).absolute())
-        with av.open(name, container_options=options, metadata_errors="ignore") as container:
+        with av.open(name, container_options=options) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise _no_frames(path)
