@@ -1,0 +1,101 @@
+"""A scene graph drawn over its picture."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from relation_det.inference.graph import Entity, SceneGraph
+from relation_det.metrics.files import atomic_write
+from relation_det.visualization.layout import Label, arrow_head, lay_out
+from relation_det.visualization.text import Colour, draw_label
+
+# Light enough to carry black text, and to stand out from the dark edge drawn around each line.
+PALETTE: list[Colour] = [
+    (255, 211, 64),
+    (86, 190, 255),
+    (255, 138, 128),
+    (105, 230, 150),
+    (214, 160, 255),
+    (255, 168, 70),
+    (90, 230, 230),
+    (255, 150, 210),
+    (196, 226, 80),
+    (170, 180, 255),
+]
+DARK: Colour = (20, 22, 28)
+_SMALLEST_LONG_SIDE, _LARGEST_LONG_SIDE, _MOST_PIXELS = 640, 4096, 1280 * 960
+_ROOM_FOR_LABELS = 160
+
+
+def colour_of(entity: Entity) -> Colour:
+    return PALETTE[(entity.id - 1) % len(PALETTE)]
+
+
+def fit_for_viewing(picture: np.ndarray) -> np.ndarray:
+    """Enlarge a small picture until labels fit on it, or shrink a large one to a screen."""
+    height, width = picture.shape[:2]
+    long_side = max(height, width)
+    scale = min(
+        max(1.0, _SMALLEST_LONG_SIDE / long_side),
+        _LARGEST_LONG_SIDE / long_side,
+        (_MOST_PIXELS / (height * width)) ** 0.5,
+    )
+    if 0.99 < scale <= 1:
+        return picture
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BILINEAR, None, 2))
+
+
+def draw_graph(picture: np.ndarray, graph: SceneGraph) -> np.ndarray:
+    """A copy of an RGB picture (H, W, 3), at a size for viewing, with boxes, arrows and labels."""
+    picture = fit_for_viewing(picture)
+    scale = np.array([picture.shape[1] / graph.width, picture.shape[0] / graph.height] * 2)
+    below, beside = (max(0, _ROOM_FOR_LABELS - side) for side in picture.shape[:2])
+    canvas = cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=DARK)
+    height, width = canvas.shape[:2]
+    text_size = max(13, round((height * width) ** 0.5 / 52))
+    thickness = max(2, text_size // 7)
+
+    anchors = {}
+    for entity in graph.entities:
+        x1, y1, x2, y2 = np.clip(entity.box * scale, 1, [width - 2, height - 2] * 2)
+        corners = np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2], [x1, y1]])
+        _draw_line(canvas, corners, colour_of(entity), thickness)
+        anchors[entity] = np.array([(x1 + x2) / 2, y1])
+
+    names, arrows = lay_out(graph, anchors, width, height, text_size)
+    labels = [(label, DARK, colour_of(entity)) for entity, label in names.items()]
+    labels += [(arrow.label, colour_of(arrow.subject), DARK) for arrow in arrows if arrow.label]
+    for label, ink, paper in labels:
+        _draw_leader(canvas, label, paper if ink == DARK else ink)
+    for arrow in arrows:
+        colour = colour_of(arrow.subject)
+        head = arrow_head(arrow.points, 0.9 * text_size).round().astype(np.int32)
+        _draw_line(canvas, arrow.points[:-1], colour, thickness)
+        cv2.polylines(canvas, [head], True, DARK, 2, cv2.LINE_AA)
+        cv2.fillConvexPoly(canvas, head, colour, cv2.LINE_AA)
+    for label, ink, paper in labels:
+        draw_label(canvas, label.text, (label.x, label.y), text_size, ink, paper)
+    return canvas
+
+
+def save_picture(path: str | Path, picture: np.ndarray) -> None:
+    """Write an RGB picture in the format that the extension names."""
+    image_format = Image.registered_extensions()[Path(path).suffix.lower()]
+    with atomic_write(path) as file:
+        Image.fromarray(picture).save(file, image_format, quality=88)
+
+
+def _draw_line(canvas: np.ndarray, points: np.ndarray, colour: Colour, thickness: int) -> None:
+    sixteenths = [(points * 16).round().astype(np.int32)]
+    cv2.polylines(canvas, sixteenths, False, DARK, thickness + 1, cv2.LINE_AA, shift=4)
+    cv2.polylines(canvas, sixteenths, False, colour, thickness - 1, cv2.LINE_AA, shift=4)
+
+
+def _draw_leader(canvas: np.ndarray, label: Label, colour: Colour) -> None:
+    """Tie a label that had to move to the point that it names."""
+    if not label.covers(label.anchor, margin=2):
+        _draw_line(canvas, np.array([label.centre, label.anchor]), colour, 2)
+        cv2.circle(canvas, label.anchor.astype(int).tolist(), 3, colour, cv2.FILLED, cv2.LINE_AA)
