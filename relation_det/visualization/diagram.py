@@ -4,26 +4,22 @@ from html import escape
 
 import numpy as np
 
-from relation_det.inference.graph import Entity, SceneGraph
+from relation_det.inference.graph import SceneGraph
 from relation_det.visualization.layout import Label, arrow_head, lay_out
 from relation_det.visualization.picture import DARK, colour_of
 from relation_det.visualization.text import Colour
 
 _TEXT_SIZE = 15
-_COLUMN, _ROW = 200, 100
-_MOST_COLUMNS = 4
+_EDGE_LENGTH = np.array([210, 140])  # across and down, since labels are wide
+_MARGIN = np.array([100, 50])
 
 
 def draw_diagram(graph: SceneGraph) -> str:
     """SVG text. The viewer's own fonts draw the names, so any script shows."""
-    rows = _rows(graph)
-    width = _COLUMN * max([2, *map(len, rows)])
-    height = _ROW * max(1, len(rows))
-    anchors = {
-        entity: np.array([width * (column + 0.5) / len(row), _ROW * (level + 0.5)])
-        for level, row in enumerate(rows)
-        for column, entity in enumerate(row)
-    }
+    crowding = max(1, len(graph.relations) / max(1, len(graph.entities))) ** 0.5
+    places = _spread_out(graph) * _EDGE_LENGTH * crowding + _MARGIN
+    width, height = (places.max(axis=0) + _MARGIN).astype(int).tolist()
+    anchors = dict(zip(graph.entities, places, strict=False))
     names, arrows = lay_out(graph, anchors, width, height, _TEXT_SIZE)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -39,31 +35,33 @@ def draw_diagram(graph: SceneGraph) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def _rows(graph: SceneGraph) -> list[list[Entity]]:
-    """Each connected part in breadth-first rows, its best connected entity in the middle."""
-    neighbours: dict[Entity, dict[Entity, None]] = {entity: {} for entity in graph.entities}
+def _spread_out(graph: SceneGraph) -> np.ndarray:
+    """A place (x, y) for each entity, about one unit from those that it is related to.
+
+    Stress majorisation: distances on the page approach the number of edges between entities.
+    """
+    count = len(graph.entities)
+    if count < 2:
+        return np.zeros((1, 2))
+    index = {entity: at for at, entity in enumerate(graph.entities)}
+    hops = np.where(np.eye(count), 0, np.inf)
     for relation in graph.relations:
-        neighbours[relation.subject][relation.object] = None
-        neighbours[relation.object][relation.subject] = None
-    unplaced = set(neighbours)
+        ends = index[relation.subject], index[relation.object]
+        hops[ends] = hops[ends[::-1]] = ends[0] != ends[1]
+    for via in range(count):
+        hops = np.minimum(hops, hops[:, via, None] + hops[via])
+    hops[np.isinf(hops)] = 0.6 * hops[np.isfinite(hops)].max() + 0.8  # separate parts stay near
+    weights = (1 - np.eye(count)) / np.maximum(hops, 1) ** 2
+    solve = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights)
 
-    def spread(row: list[Entity]) -> list[list[Entity]]:
-        levels = []
-        while row:
-            levels += [row[at : at + _MOST_COLUMNS] for at in range(0, len(row), _MOST_COLUMNS)]
-            reached = dict.fromkeys(other for entity in row for other in neighbours[entity])
-            row = [entity for entity in reached if entity in unplaced]
-            unplaced.difference_update(row)
-        return levels
-
-    rows = []
-    for hub in sorted(neighbours, key=lambda entity: -len(neighbours[entity])):
-        if hub in unplaced:
-            around = [entity for entity in neighbours[hub] if entity != hub]
-            unplaced.difference_update([hub, *around])
-            half = len(around) // 2 if len(around) > 3 else 0
-            rows += [*spread(around[:half])[::-1], [hub], *spread(around[half:])]
-    return rows
+    # Several starts at once, as complex numbers, since one may settle with crossed edges.
+    places = np.random.default_rng(0).normal(size=(4, count, 2)) @ np.array([1, 1j])
+    for _ in range(40):
+        apart = places[:, :, None] - places[:, None]
+        places = (weights * hops * apart / (np.abs(apart) + 1e-9)).sum(axis=2) @ solve
+    best = places[(weights * (np.abs(apart) - hops) ** 2).sum(axis=(1, 2)).argmin()]
+    best *= np.exp(-0.5j * np.angle((best**2).sum()))  # the long axis runs across
+    return np.stack([best.real - best.real.min(), best.imag - best.imag.min()], axis=1)
 
 
 def _points(points: np.ndarray) -> str:

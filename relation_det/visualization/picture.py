@@ -25,7 +25,7 @@ PALETTE: list[Colour] = [
     (170, 180, 255),
 ]
 DARK: Colour = (20, 22, 28)
-_SMALLEST_LONG_SIDE, _LARGEST_LONG_SIDE, _MOST_PIXELS = 640, 4096, 1280 * 960
+_SMALLEST_LONG_SIDE, _LARGEST_LONG_SIDE, _MOST_PIXELS = 960, 4096, 1280 * 960
 _ROOM_FOR_LABELS = 160
 
 
@@ -55,7 +55,7 @@ def draw_graph(picture: np.ndarray, graph: SceneGraph) -> np.ndarray:
     below, beside = (max(0, _ROOM_FOR_LABELS - side) for side in picture.shape[:2])
     canvas = cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=DARK)
     height, width = canvas.shape[:2]
-    text_size = max(13, round((height * width) ** 0.5 / 52))
+    text_size = max(13, round((height * width) ** 0.5 / 56))
     thickness = max(2, text_size // 7)
 
     anchors = {}
@@ -90,12 +90,12 @@ def save_picture(path: str | Path, picture: np.ndarray) -> None:
 
 def _draw_line(canvas: np.ndarray, points: np.ndarray, colour: Colour, thickness: int) -> None:
     sixteenths = [(points * 16).round().astype(np.int32)]
-    cv2.polylines(canvas, sixteenths, False, DARK, thickness + 1, cv2.LINE_AA, shift=4)
-    cv2.polylines(canvas, sixteenths, False, colour, thickness - 1, cv2.LINE_AA, shift=4)
+    cv2.polylines(canvas, sixteenths, False, DARK, thickness + 2, cv2.LINE_AA, shift=4)
+    cv2.polylines(canvas, sixteenths, False, colour, thickness, cv2.LINE_AA, shift=4)
 
 
 def _draw_leader(canvas: np.ndarray, label: Label, colour: Colour) -> None:
     """Tie a label that had to move to the point that it names."""
     if not label.covers(label.anchor, margin=2):
-        _draw_line(canvas, np.array([label.centre, label.anchor]), colour, 2)
+        _draw_line(canvas, np.array([label.centre, label.anchor]), colour, 1)
         cv2.circle(canvas, label.anchor.astype(int).tolist(), 3, colour, cv2.FILLED, cv2.LINE_AA)

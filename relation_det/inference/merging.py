@@ -1,0 +1,88 @@
+"""From a model's overlapping pairs to a graph in which each thing is one node."""
+
+from typing import Any
+
+import torch
+from detectron2.structures import Instances
+from torchvision.ops import box_iou
+
+from relation_det.inference.graph import Entity, Relation, SceneGraph
+from relation_det.inference.settings import MAX_RELATIONS, SCORE_FLOOR, SHARE_OF_BEST_SCORE
+
+SAME_ENTITY_IOU = 0.5
+_CANDIDATES_PER_RELATION = 20  # most of a model's best triplets repeat one another
+
+
+def build_graph(
+    pairs: Instances,
+    vocabulary: Any,
+    min_score: float | None = None,
+    max_relations: int = MAX_RELATIONS,
+) -> SceneGraph:
+    """The graph of a model's "relations" output; `vocabulary` is the model's.
+
+    Triplets are taken best first. A box joins the entity of its class that it overlaps most, or
+    starts a new one. Repeated edges, and edges from an entity to itself, are dropped.
+    """
+    pairs = pairs.to("cpu")
+    pair_scores = pairs.subject_scores.double() * pairs.object_scores.double()
+    scores = (pairs.predicate_scores.double() * pair_scores[:, None]).flatten().nan_to_num()
+    if min_score is None:
+        best = float(scores.max()) if len(scores) else 0.0
+        min_score = max(SCORE_FLOOR, SHARE_OF_BEST_SCORE * best)
+    passing = torch.nonzero((scores >= min_score) & (scores > 0))[:, 0]
+    order = scores[passing].argsort(descending=True, stable=True)
+    ranked = passing[order[: _CANDIDATES_PER_RELATION * max_relations]]
+
+    entities = _Entities(pairs, vocabulary.thing_classes)
+    relations: dict[tuple[int, str, int], Relation] = {}
+    for position, score in zip(ranked.tolist(), scores[ranked].tolist(), strict=True):
+        pair, predicate = divmod(position, len(vocabulary.predicate_classes))
+        name = vocabulary.predicate_classes[predicate]
+        ends = entities.of_pair(pair)
+        if ends is None:
+            continue
+        subject, object_ = ends[::-1] if name in vocabulary.reversed_predicates else ends
+        relation = Relation(subject, name, object_, score, pair)
+        relations.setdefault((subject.id, name, object_.id), relation)
+        if len(relations) == max_relations:
+            break
+    height, width = pairs.image_size
+    return SceneGraph(int(width), int(height)).with_relations(relations.values())
+
+
+class _Entities:
+    """The entities found so far. Rows are the pairs' subjects, followed by their objects."""
+
+    def __init__(self, pairs: Instances, class_names: list[str]) -> None:
+        self._pair_count = len(pairs)
+        self._boxes = torch.cat([pairs.subject_boxes.tensor, pairs.object_boxes.tensor])
+        self._scores = torch.cat([pairs.subject_scores, pairs.object_scores]).tolist()
+        classes = torch.cat([pairs.subject_classes, pairs.object_classes]).tolist()
+        self._names = [class_names[position] for position in classes]
+        # For each class, its entities with their overlap with every row.
+        self._found: dict[str, list[tuple[Entity, list[float]]]] = {}
+        self._count = 0
+
+    def of_pair(self, pair: int) -> tuple[Entity, Entity] | None:
+        """The pair's two entities, or None if a box is empty or both are the same thing."""
+        rows = [pair, pair + self._pair_count]
+        boxes = self._boxes[rows]
+        if not (boxes[:, 2:] > boxes[:, :2]).all():
+            return None
+        same_class = self._names[rows[0]] == self._names[rows[1]]
+        if same_class and box_iou(boxes[:1], boxes[1:]) >= SAME_ENTITY_IOU:
+            return None
+        subject, object_ = map(self._of_row, rows)
+        return None if subject is object_ else (subject, object_)
+
+    def _of_row(self, row: int) -> Entity:
+        peers = self._found.setdefault(self._names[row], [])
+        nearest = max(peers, key=lambda peer: peer[1][row], default=None)
+        if nearest and nearest[1][row] >= SAME_ENTITY_IOU:
+            return nearest[0]
+        self._count += 1
+        x1, y1, x2, y2 = (round(side, 2) for side in self._boxes[row].tolist())
+        entity = Entity(self._count, self._names[row], (x1, y1, x2, y2), self._scores[row])
+        peers.append((entity, box_iou(self._boxes[row, None], self._boxes)[0].tolist()))
+        return entity
