@@ -47,6 +47,8 @@ class Image(_Record):
     video_id: int | str | None = None
     frame_id: int | None = None
     known_categories: list[Id] | None = None
+    apply_exif: bool = True  # False: the boxes refer to the pixels as stored
+    video_file: str | None = None  # the picture is frame `frame_id`, from 1, of this video
 
 
 class Annotation(_Record):
@@ -79,9 +81,10 @@ class SceneGraphFile(_Record):
     annotations: list[Annotation]
     rel_annotations: list[Relation]
     triplet_categories: list[TripletCategory] = []  # noqa: RUF012 (msgspec copies it)
+    protocol: str | None = None
 
 
-class _SceneGraphAsSaved(SceneGraphFile):
+class SceneGraphAsSaved(SceneGraphFile):
     """SGG-Benchmark also allows bare names as predicates, numbered from 1."""
 
     rel_categories: Annotated[list[Predicate | str], Meta(max_length=MAX_CLASSES)]  # type: ignore[assignment]
@@ -131,7 +134,7 @@ def read_linked(text: JsonText) -> tuple[SceneGraphFile, Links]:
             f"{text.name}: holds a list, as predictions do, but ground truth is an object with "
             '"images" and "rel_annotations". Are the two files swapped?'
         )
-    graph = text.decode(_SceneGraphAsSaved)
+    graph = text.decode(SceneGraphAsSaved)
     try:
         return graph, _link(graph)
     except InputError as error:
