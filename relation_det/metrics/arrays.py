@@ -71,3 +71,15 @@ def best_first(scores: Array, groups: Array) -> Array:
         order &= (1 << bits) - 1
     small_groups = groups.astype(np.min_scalar_type(groups.max(initial=0)))
     return order[np.argsort(small_groups[order], kind="stable")]
+
+
+def corner_boxes(records: Sequence[Any], field: str) -> Array:
+    """(records, 4) x1, y1, x2, y2, from the [x, y, width, height] in a field."""
+    x, y, width, height = flat_column(records, field, "d").reshape(-1, 4).T
+    return np.stack([x, y, x + width, y + height], axis=1)
+
+
+def find_runs(keys: Array, sorted_keys: Array) -> tuple[Array, Array]:
+    """Where the run of each key starts in `sorted_keys`, and its length."""
+    starts = np.searchsorted(sorted_keys, keys)
+    return starts, np.searchsorted(sorted_keys, keys, side="right") - starts

@@ -1,0 +1,54 @@
+"""Predictions cut into batches of whole images, so that time and memory grow linearly."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from relation_det.metrics.arrays import Array, best_first
+from relation_det.metrics.predictions import Predictions
+from relation_det.metrics.truth import Relations, Truth
+
+BATCH_SIZE = 2**15  # triplets, rows and relations together; the arrays then fit in the cache
+
+
+class Batch:
+    """The predictions and relations of consecutive images. Arrays have one entry a triplet."""
+
+    def __init__(self, truth: Truth, images: range, predictions: Predictions, position: Array):
+        self.truth = truth
+        self.images = images
+        self.pairs, self.predicate, self.predicate_score = predictions
+        self.position = position  # among all triplets of the file
+        self.row = np.repeat(np.arange(len(self.pairs.length)), self.pairs.length)
+        self.image = self.pairs.image[self.row] - images.start  # counted within the batch
+        pair_score = self.pairs.subject_score * self.pairs.object_score
+        self.score = pair_score[self.row] * self.predicate_score
+        first, last = np.searchsorted(truth.relations.image, [images.start, images.stop])
+        self.first_relation = int(first)
+        self.relations = Relations(*(field[first:last] for field in truth.relations))
+
+    @cached_property
+    def order(self) -> Array:
+        """The triplets by image, best first."""
+        return best_first(self.score, self.image)
+
+    @cached_property
+    def type(self) -> Array:
+        """Positions in the truth's `types`, or -1."""
+        subject, object = self.pairs.subject[self.row], self.pairs.object[self.row]
+        return self.truth.type_of(subject, self.predicate, object)
+
+
+def batches(truth: Truth, predictions: Predictions) -> Iterator[Batch]:
+    pairs, count = predictions.pairs, len(truth.image_ids)
+    load = np.bincount(pairs.image, pairs.length + 1, count)
+    load = load + np.bincount(truth.relations.image, minlength=count)
+    edges = [0, *(np.flatnonzero(np.diff(np.cumsum(load) // BATCH_SIZE)) + 1).tolist(), count]
+    by_image = np.argsort(pairs.image, kind="stable")
+    first_row = np.concatenate([[0], np.cumsum(np.bincount(pairs.image, minlength=count))])
+    starts = predictions.starts()
+    for first, last in pairwise(edges):
+        rows = by_image[first_row[first] : first_row[last]]
+        yield Batch(truth, range(first, last), *predictions.take(rows, starts))

@@ -1,0 +1,120 @@
+"""The matching core under every protocol.
+
+Ranked triplets are joined with the relations that share their image and three classes. Those
+that overlap enough are *edges*; a protocol's assignment rule says which edges are hits.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from relation_det.metrics.arrays import Array, find_runs, first_of_each, ranges
+from relation_det.metrics.batches import Batch
+from relation_det.metrics.errors import InputError
+from relation_det.metrics.overlaps import Overlap
+
+MAX_COMPARISONS = 10_000_000  # in one batch; the most crowded benchmark images need thousands
+
+
+class Edges(NamedTuple):
+    """Sorted by candidate (best first within an image), then by relation."""
+
+    candidate: Array  # position in the ranked triplets
+    relation: Array  # position in the batch's relations
+
+    def take(self, kept: Array) -> "Edges":
+        return Edges(self.candidate[kept], self.relation[kept])
+
+
+# Edges and their overlaps -> the hits, at most one for each relation
+Assignment = Callable[[Edges, Array], Edges]
+
+
+class Criterion(NamedTuple):
+    overlap: Overlap
+    threshold: float
+    assignment: Assignment
+
+
+def same_classes(batch: Batch, triplets: Array) -> Edges:
+    """Each triplet with each relation of the same image, subject, predicate and object."""
+    pairs, relations = batch.pairs, batch.relations
+    if not len(relations.id):
+        return Edges(triplets[:0], triplets[:0])
+    classes, predicates = len(batch.truth.categories), len(batch.truth.predicates)
+    true_pairs, true_pair = np.unique(
+        (relations.image * classes + relations.subject) * classes + relations.object,
+        return_inverse=True,
+    )
+    row_pair, is_in_truth = find_runs(
+        (pairs.image * classes + pairs.subject) * classes + pairs.object, true_pairs
+    )
+    true_keys = true_pair * predicates + relations.predicate
+    keys = np.where(is_in_truth, row_pair * predicates, -predicates)[batch.row[triplets]]
+    keys += batch.predicate[triplets]
+    # Most triplets match nothing; a table look-up drops them faster than the search would.
+    candidates = np.flatnonzero(np.isin(keys, true_keys))
+    by_key = np.argsort(true_keys, kind="stable")
+    starts, counts = find_runs(keys[candidates], true_keys[by_key])
+    refuse_crowd(batch, counts, batch.image[triplets[candidates]] + batch.images.start)
+    return Edges(np.repeat(candidates, counts), by_key[ranges(starts, counts)])
+
+
+def refuse_crowd(batch: Batch, comparisons: Array, image: Array) -> None:
+    if comparisons.sum() > MAX_COMPARISONS:
+        worst = batch.truth.image_ids[np.bincount(image, comparisons).argmax()]
+        raise InputError(
+            f"{batch.truth.name}: image {worst} has so many relations and predictions that it "
+            f"passes the limit of {MAX_COMPARISONS:,} comparisons. Are all on one image_id?"
+        )
+
+
+def overlapping(
+    batch: Batch, triplets: Array, edges: Edges, criterion: Criterion
+) -> tuple[Edges, Array]:
+    """The edges that reach the threshold, and their overlaps."""
+    rows = batch.row[triplets[edges.candidate]]
+    overlap = criterion.overlap(
+        batch.pairs.subject_box.take(rows, axis=0),
+        batch.pairs.object_box.take(rows, axis=0),
+        batch.relations.subject_box.take(edges.relation, axis=0),
+        batch.relations.object_box.take(edges.relation, axis=0),
+    )
+    enough = np.flatnonzero(overlap >= criterion.threshold)
+    return edges.take(enough), overlap[enough]
+
+
+def hits(batch: Batch, triplets: Array, edges: Edges, criterion: Criterion) -> Edges:
+    return criterion.assignment(*overlapping(batch, triplets, edges, criterion))
+
+
+def hit_all(edges: Edges, overlap: Array) -> Edges:
+    """A prediction hits every relation that it overlaps."""
+    return edges.take(first_of_each(edges.relation))
+
+
+def best_or_nothing(edges: Edges, overlap: Array) -> Edges:
+    """A prediction tries only the relation that it overlaps most, and misses if that is taken."""
+    edges = _by_preference(edges, overlap)
+    edges = edges.take(first_of_each(edges.candidate))
+    return edges.take(first_of_each(edges.relation))
+
+
+def best_free(edges: Edges, overlap: Array) -> Edges:
+    """A prediction takes the free relation that it overlaps most."""
+    edges = _by_preference(edges, overlap)
+    is_hit = np.bincount(edges.candidate)[edges.candidate] == 1
+    is_hit &= np.bincount(edges.relation)[edges.relation] == 1
+    # Only edges that share an end depend on each other, and need taking in turn.
+    contested = np.flatnonzero(~is_hit)
+    last_winner, taken = -1, set()
+    for at, candidate, relation in np.stack([contested, *edges.take(contested)], 1).tolist():
+        if candidate != last_winner and relation not in taken:
+            is_hit[at], last_winner = True, candidate
+            taken.add(relation)
+    return edges.take(is_hit)
+
+
+def _by_preference(edges: Edges, overlap: Array) -> Edges:
+    return edges.take(np.lexsort((-overlap, edges.candidate)))

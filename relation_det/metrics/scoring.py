@@ -1,0 +1,71 @@
+"""The ways in from Python: all at once, or image by image."""
+
+from typing import Any
+
+import numpy as np
+
+from relation_det.metrics.errors import InputError
+from relation_det.metrics.predictions import Predictions, concatenate, read_predictions
+from relation_det.metrics.protocols import Outcome, find_protocol
+from relation_det.metrics.truth import read_truth, require_relations
+
+
+def evaluate(protocol: str, ground_truth: Any, predictions: Any) -> dict[str, float]:
+    """Metric name -> percent. The two inputs are paths of JSON files, or their loaded contents."""
+    return figures(score(protocol, ground_truth, predictions)[0])
+
+
+def score(protocol: str, ground_truth: Any, predictions: Any) -> tuple[Outcome, Predictions]:
+    rules = find_protocol(protocol)
+    truth = read_truth(ground_truth)
+    require_relations(truth)
+    columns = read_predictions(predictions, truth, rules.directed)
+    return rules.score(truth, columns), columns
+
+
+def figures(outcome: Outcome) -> dict[str, float]:
+    return outcome.metrics(np.ones(len(outcome.truth.image_ids), int))
+
+
+class Accumulator:
+    """Collects predictions during a loop. It can be pickled, to be merged across processes."""
+
+    def __init__(self, protocol: str, ground_truth: Any):
+        self._rules = find_protocol(protocol)
+        self._truth = read_truth(ground_truth)
+        require_relations(self._truth)
+        self.reset()
+
+    def reset(self) -> None:
+        self._parts: list[Predictions] = []
+        self._is_added = np.zeros(len(self._truth.image_ids), bool)
+
+    def add(self, rows: Any) -> None:
+        """Add all prediction rows of one or more images. Fields may be arrays or tensors."""
+        part = read_predictions(rows, self._truth, self._rules.directed)
+        images = part.pairs.image
+        for image in images[self._is_added[images]][:1]:
+            raise InputError(
+                f"image {self._truth.image_ids[image]} was added before. Add each image's rows in "
+                "one call, and call reset() between epochs."
+            )
+        self._is_added[images] = True
+        self._parts.append(part)
+
+    def merge(self, other: "Accumulator") -> None:
+        """Add the other's images. One that both hold, as when a sampler pads, counts once."""
+        ours, theirs = self._truth, other._truth
+        if (
+            self._rules != other._rules
+            or (ours.categories, ours.predicates) != (theirs.categories, theirs.predicates)
+            or not np.array_equal(ours.image_ids, theirs.image_ids)
+        ):
+            raise InputError("only accumulators of one protocol and ground truth can be merged.")
+        added = concatenate(other._parts)
+        new_rows = np.flatnonzero(~self._is_added[added.pairs.image])
+        self._parts.append(added.take(new_rows, added.starts())[0])
+        self._is_added |= other._is_added
+
+    def compute(self) -> dict[str, float]:
+        """What `evaluate` gives for the rows so far. Images never added count as missed."""
+        return figures(self._rules.score(self._truth, concatenate(self._parts)))

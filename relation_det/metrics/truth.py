@@ -1,0 +1,136 @@
+"""Ground truth as columns, which is what the matcher works on."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relation_det.metrics.arrays import Array, column, corner_boxes, positions
+from relation_det.metrics.errors import InputError
+from relation_det.metrics.files import json_text
+from relation_det.metrics.schema import Category, Links, Predicate, SceneGraphFile, read_linked
+
+
+class Relations(NamedTuple):
+    """One entry a relation, by image and then in the file's order. Boxes are x1, y1, x2, y2."""
+
+    id: Array
+    image: Array
+    subject: Array
+    predicate: Array
+    object: Array
+    subject_box: Array
+    object_box: Array
+
+
+class Entities(NamedTuple):
+    image: Array
+    category: Array
+    box: Array
+
+
+class TripletTypes(NamedTuple):
+    subject: Array
+    predicate: Array
+    object: Array
+    rare: Array
+    unseen: Array
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Images and classes are positions in `image_ids`, `categories` and `predicates`."""
+
+    name: str
+    image_ids: Array
+    categories: list[Category]
+    predicates: list[Predicate]
+    relations: Relations
+    entities: Entities
+    types: TripletTypes  # distinct: the listed ones, or else those of the relations
+    known: Array  # (2, entries): an image, and a class that is known to be in it
+    protocol: str | None
+
+    def type_of(self, subject: Array, predicate: Array, object: Array) -> Array:
+        """Positions in `types`; -1 for a triplet of another type."""
+        sizes = len(self.categories), len(self.predicates)
+        known = _type_keys(*self.types[:3], *sizes)
+        return positions(known, _type_keys(subject, predicate, object, *sizes))
+
+    def relation_types(self) -> Array:
+        return self.type_of(self.relations.subject, self.relations.predicate, self.relations.object)
+
+    def is_known(self, image: Array, category: Array) -> Array:
+        count = len(self.categories)
+        known = np.unique(self.known[0] * count + self.known[1])
+        return positions(known, image * count + category) >= 0
+
+    def names(self, subject: int, predicate: int, object: int) -> dict[str, str]:
+        return {
+            "subject": self.categories[subject].name,
+            "predicate": self.predicates[predicate].name,
+            "object": self.categories[object].name,
+        }
+
+    def with_relations(self, kept: Array) -> "Truth":
+        return replace(self, relations=Relations(*(field[kept] for field in self.relations)))
+
+    def without_repeats(self) -> "Truth":
+        everything_but_id = np.column_stack(self.relations[1:])
+        first = np.unique(everything_but_id, axis=0, return_index=True)[1]
+        return self.with_relations(np.sort(first))
+
+
+def read_truth(source: Any) -> Truth:
+    """From the path of a scene-graph JSON, or its loaded contents."""
+    if isinstance(source, Truth):
+        return source
+    text = json_text(source, "ground truth")
+    graph, links = read_linked(text)
+    boxes = corner_boxes(graph.annotations, "bbox")
+    order = np.argsort(links.relation_image, kind="stable")
+    subjects, objects = links.relation_subject[order], links.relation_object[order]
+    relations = Relations(
+        column(graph.rel_annotations, "id")[order],
+        links.relation_image[order],
+        links.annotation_class[subjects],
+        links.relation_predicate[order],
+        links.annotation_class[objects],
+        boxes.take(subjects, axis=0),
+        boxes.take(objects, axis=0),
+    )
+    is_unlisted = np.array([image.known_categories is None for image in graph.images], bool)
+    implied = np.stack([relations.image, relations.object])[:, is_unlisted[relations.image]]
+    return Truth(
+        name=text.name,
+        image_ids=column(graph.images, "id"),
+        categories=graph.categories,
+        predicates=graph.rel_categories,
+        relations=relations,
+        entities=Entities(links.annotation_image, links.annotation_class, boxes),
+        types=_triplet_types(graph, links, relations),
+        known=np.concatenate([links.known, implied], axis=1),
+        protocol=graph.protocol,
+    )
+
+
+def require_relations(truth: Truth) -> None:
+    if not len(truth.relations.id):
+        raise InputError(f'{truth.name}: "rel_annotations" is empty, so there is nothing to score.')
+
+
+def _type_keys(
+    subject: Array, predicate: Array, object: Array, categories: int, predicates: int
+) -> Array:
+    return (subject * categories + object) * predicates + predicate
+
+
+def _triplet_types(graph: SceneGraphFile, links: Links, relations: Relations) -> TripletTypes:
+    listed = graph.triplet_categories
+    subject, predicate, object = links.triplet_classes if listed else relations[2:5]
+    keys = _type_keys(subject, predicate, object, len(graph.categories), len(graph.rel_categories))
+    distinct, first = np.unique(keys, return_index=True)
+    rare, unseen = (
+        np.isin(distinct, keys[np.flatnonzero(column(listed, mark))]) for mark in ("rare", "unseen")
+    )
+    return TripletTypes(subject[first], predicate[first], object[first], rare, unseen)
