@@ -1,5 +1,6 @@
 """The one shape that every reader yields."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,7 +15,21 @@ Record = dict[str, Any]
                    position in `predicate_classes`
 
 Frames of a video also have `video_id` and `frame_id`, and stand together, in order.
+
+Where they apply:
+
+    apply_exif        False if the boxes refer to the stored pixels, whatever the EXIF rotation
+    video_file        the picture is frame `frame_id` (from 1) of this video, not `file_name`
+    known_categories  positions in `thing_classes` of the classes known to be in the picture
+
+`width` and `height` are 0 if neither the annotations nor a picture on disk give them.
 """
+
+XYXY_ABS = 0
+"""The value of Detectron2's `BoxMode.XYXY_ABS`, so that reading a dataset needs no torch."""
+
+TripletType = tuple[int, int, int]
+"""The classes of a subject, a predicate and an object, as positions."""
 
 
 class TripletClass(NamedTuple):
@@ -25,6 +40,14 @@ class TripletClass(NamedTuple):
     object: int
     rare: bool = False
     unseen: bool = False
+
+
+class Problem(NamedTuple):
+    """Something wrong with a dataset, or left out of it."""
+
+    kind: str  # A few words, shared by all problems like this one.
+    message: str  # Names the record, and the fix.
+    fatal: bool = False  # Training on the dataset would stop or go wrong.
 
 
 @dataclass
@@ -43,3 +66,34 @@ class RelationDataset:
     reversed_predicates: list[str] = field(default_factory=list)
     triplet_classes: list[TripletClass] = field(default_factory=list)
     protocol: str = "vrd"
+    # What the reader left out. `problems.find_problems` adds what the records and pictures show.
+    problems: list[Problem] = field(default_factory=list)
+
+
+def triplet_types(record: Record) -> list[TripletType]:
+    """The type of each of a record's relations."""
+    boxes = record["annotations"]
+    return [
+        (boxes[s]["category_id"], p, boxes[o]["category_id"]) for s, p, o in record["relations"]
+    ]
+
+
+def types_in(records: Iterable[Record]) -> set[TripletType]:
+    return {triplet for record in records for triplet in triplet_types(record)}
+
+
+def mark_unseen(types: Iterable[TripletType], seen: set[TripletType]) -> list[TripletClass]:
+    return [TripletClass(*triplet, unseen=triplet not in seen) for triplet in sorted(types)]
+
+
+def videos_together(records: list[Record]) -> list[Record]:
+    """Each video's frames in order, where its first frame stood. Other records keep their order."""
+    first_place: dict[int | str, int] = {}
+
+    def place(at: int) -> tuple[int, int]:
+        record = records[at]
+        if "video_id" not in record:
+            return at, 0
+        return first_place.setdefault(record["video_id"], at), record.setdefault("frame_id", at)
+
+    return [records[at] for at in sorted(range(len(records)), key=place)]

@@ -31,7 +31,7 @@ def read_picture(path: str | PathLike[str], apply_exif: bool = True) -> np.ndarr
     with _open(path) as picture:
         if apply_exif:
             ImageOps.exif_transpose(picture, in_place=True)
-        return np.array(_to_rgb(picture))
+        return np.array(to_rgb(picture))
 
 
 def picture_size(path: str | PathLike[str], apply_exif: bool = True) -> tuple[int, int]:
@@ -104,7 +104,8 @@ def _open(path: str | PathLike[str]) -> Iterator[Image.Image]:
         raise InputError(f"{path} cannot be read ({error}). Replace the file.") from None
 
 
-def _to_rgb(picture: Image.Image) -> Image.Image:
+def to_rgb(picture: Image.Image) -> Image.Image:
+    """A picture of any mode in 8-bit RGB. Transparent parts become white."""
     if picture.mode.startswith("I"):
         # Pillow's own conversion clips 16-bit grey at 255, which leaves it all white.
         grey = np.asarray(picture).clip(0, 65535) >> 8

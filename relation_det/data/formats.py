@@ -1,0 +1,104 @@
+"""Tells an annotation file's format by its content, and calls that reader."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from relation_det.data.dataset import Problem, RelationDataset
+from relation_det.data.readers import action_genome, hico_forms, matlab, scene_graph, vrd
+from relation_det.data.readers.hico import read_hico
+from relation_det.data.readers.label_studio import read_label_studio
+from relation_det.data.readers.unrel import read_unrel
+from relation_det.metrics.errors import InputError
+from relation_det.metrics.files import JsonText, json_text
+
+_KNOWN = "scene-graph JSON, a Label Studio JSON export, VRD, HICO-DET, Action Genome and UnRel"
+_EMPTY_TABLES: dict[str, list] = {
+    table: [] for table in ("categories", "rel_categories", "annotations", "rel_annotations")
+}
+_PICKLE_STARTS = (b"\x80", b"(dp", b"}q")
+
+
+def read_annotation_file(path: Path, skip_dangling: bool = False) -> RelationDataset:
+    """With `skip_dangling`, a scene graph's dangling ids are problems, not an error."""
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start.startswith(b"MATLAB"):
+        return _read_matlab(path)
+    if start.startswith(_PICKLE_STARTS):
+        return _read_pickle(path)
+    return _read_json(path, json_text(path), skip_dangling)
+
+
+def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDataset:
+    # Raw values are skipped, not built, so this look costs a small part of the whole read.
+    top = text.decode(dict[str, msgspec.Raw] | list[dict[str, msgspec.Raw]])
+    if not top:
+        raise InputError(f"{path} lists no images. Export or download it again.")
+    keys = set(top[0] if isinstance(top, list) else top)
+    if isinstance(top, list):
+        if "hoi_annotation" in keys:
+            return read_hico(path, hico_forms.ppdm_images(path, text))
+        if keys & {"data", "annotations"}:
+            return read_label_studio(path, text)
+        if keys & {"annotation_id", "annotator"}:
+            raise InputError(f"{path} is JSON-MIN, which loses relations. Export as JSON.")
+        if "predicate_scores" in keys:
+            raise InputError(f"{path} holds predictions. Give a file of annotations.")
+    elif keys & {"images", "categories", "rel_annotations"}:
+        if "images" in keys and not keys.issuperset(_EMPTY_TABLES) and _is_unlabelled(top):
+            text = json_text(_EMPTY_TABLES | top, text.name)
+        elif "rel_annotations" not in keys:
+            raise InputError(f'{path} has no "rel_annotations". Is it plain COCO? Add relations.')
+        text, problems = scene_graph.without_dangling_ids(text) if skip_dangling else (text, [])
+        return replace(scene_graph.read_scene_graph_file(path, text), problems=problems)
+    elif keys & {"filenames", "annotation"}:
+        return read_hico(path, hico_forms.zhang_images(path, text))
+    elif "annotations" in keys:
+        return read_label_studio(path, text, single_task=True)
+    elif all(bytes(memoryview(value)[:1]) == b"[" for value in top.values()):
+        return vrd.read_vrd(path)
+    raise _unknown_format(path)
+
+
+def _is_unlabelled(top: dict[str, msgspec.Raw]) -> bool:
+    """A list of pictures to predict on needs no more than "images"."""
+    return bytes(top.get("annotations", b"[]")).translate(None, b" \t\r\n") == b"[]"
+
+
+def _read_matlab(path: Path) -> RelationDataset:
+    sizes = matlab.variable_sizes(path)
+    if "annotations" in sizes:
+        return read_unrel(path, vrd.find_file(path.parent.parent / "vrd", vrd.TRAIN_FILE))
+    if splits := [split for split in ("test", "train") if sizes.get(f"bbox_{split}")]:
+        dataset = read_hico(path, hico_forms.official_images(path, splits[0]))
+        return _test_split_only(dataset, path, "hico") if len(splits) == 2 else dataset
+    if "anno_test" in sizes:
+        raise InputError(f"{path} has HICO's labels but no boxes. Give anno_bbox.mat.")
+    if "triplets" in sizes:
+        raise InputError(f"{path} only lists UnRel's triplets. Give annotations.mat.")
+    raise _unknown_format(path)
+
+
+def _read_pickle(path: Path) -> RelationDataset:
+    if path.name not in (action_genome.OBJECT_FILE, action_genome.PERSON_FILE):
+        raise InputError(
+            f"{path} is a pickle, and the only one we read is Action Genome's "
+            f"{action_genome.OBJECT_FILE}, under that name."
+        )
+    splits = action_genome.read_action_genome(path.parent)
+    train, test = splits["train"], splits["test"]
+    if train.records and test.records:
+        return _test_split_only(test, path, "ag")
+    return test if test.records else train
+
+
+def _test_split_only(test: RelationDataset, path: Path, name: str) -> RelationDataset:
+    message = f"{path} holds both splits, and its path means the test split. Train on {name}_train."
+    problem = Problem("test split only", message, fatal=True)
+    return replace(test, problems=[problem, *test.problems])
+
+
+def _unknown_format(path: Path) -> InputError:
+    return InputError(f"{path} is in no annotation format that we know. We read {_KNOWN}.")

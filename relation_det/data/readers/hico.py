@@ -1,0 +1,110 @@
+"""HICO-DET (Chao et al., 2018), from any of its three forms to the same records and ids."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from relation_det.data import hico_vocabulary as vocabulary
+from relation_det.data.dataset import Problem, Record, RelationDataset, triplet_types
+from relation_det.data.readers import matlab
+from relation_det.data.readers.common import (
+    PictureFolders,
+    blame,
+    graph_fields,
+    stored_pixels_record,
+)
+from relation_det.data.readers.hico_forms import HicoImage
+from relation_det.metrics.errors import InputError
+
+_FILE_NAME = re.compile(r"HICO_(train|test)2015_(\d{1,12})\.", re.IGNORECASE)
+_TYPES = {triplet[:3] for triplet in vocabulary.TRIPLET_CLASSES}
+
+
+def read_hico(path: Path, entries: Iterable[HicoImage | Problem]) -> RelationDataset:
+    """The dataset of what one of `hico_forms` read from `path`. An id is its file's number."""
+    roots = [path.parent, path.parent.parent]
+    roots += [root / "hico_20160224_det" for root in roots]
+    folders = {
+        split: PictureFolders([root / "images" / f"{split}2015" for root in roots])
+        for split in ("train", "test")
+    }
+    records: dict[int, Record] = {}
+    problems, splits = [], set()
+    for position, image in enumerate(entries, 1):
+        if isinstance(image, Problem):
+            problems.append(image)
+            continue
+        name = _FILE_NAME.search(image.name)
+        split = name[1].lower() if name else "train" if "train" in path.name else "test"
+        image_id = int(name[2]) if name else position
+        if image_id in records:
+            raise InputError(f"{path}: {image.name} repeats an image's number. List each once.")
+        with blame(path, image.name):
+            graph = graph_fields(image.triplets)
+        file_name = folders[split].find(image.name)
+        records[image_id] = stored_pixels_record(file_name, image_id, image.size) | graph
+        splits.add(split)
+    ordered = [records[image_id] for image_id in sorted(records)]
+    problems += _foreign_triplets(path, ordered)
+    labels = next((root / "anno.mat" for root in roots if (root / "anno.mat").is_file()), None)
+    if labels and splits == {"test"}:
+        _add_known_categories(records, labels)
+    return RelationDataset(
+        ordered,
+        list(vocabulary.THING_CLASSES),
+        list(vocabulary.PREDICATE_CLASSES),
+        list(vocabulary.THING_IDS),
+        list(vocabulary.PREDICATE_IDS),
+        triplet_classes=list(vocabulary.TRIPLET_CLASSES),
+        protocol="hico",
+        problems=problems,
+    )
+
+
+def with_unseen_classes(dataset: RelationDataset, setting: str, train: bool) -> RelationDataset:
+    """A zero-shot setting. Training loses each pair with an unseen label, and emptied images."""
+    unseen = {triplet[:3] for triplet in vocabulary.UNSEEN_CLASSES[setting]}
+    classes = [t._replace(unseen=t[:3] in unseen) for t in dataset.triplet_classes]
+    records = dataset.records
+    if train:
+        records = [_without_unseen_pairs(record, unseen) for record in records]
+        records = [record for record in records if record["relations"]]
+    return replace(dataset, records=records, triplet_classes=classes)
+
+
+def _without_unseen_pairs(record: Record, unseen: set[tuple[int, int, int]]) -> Record:
+    labelled = zip(record["relations"], triplet_types(record), strict=True)
+    dropped = {(s, o) for (s, _, o), triplet in labelled if triplet in unseen}
+    if not dropped:
+        return record
+    entities = [(box["category_id"], tuple(box["bbox"])) for box in record["annotations"]]
+    return record | graph_fields(
+        (entities[s], p, entities[o]) for s, p, o in record["relations"] if (s, o) not in dropped
+    )
+
+
+def _foreign_triplets(path: Path, records: list[Record]) -> Iterator[Problem]:
+    foreign = [r for r in records if not _TYPES.issuperset(triplet_types(r))]
+    if len(foreign) > max(1, len(records) // 10):
+        raise InputError(
+            f"{path}: the triplets of {len(foreign)} images are not among HICO-DET's 600 classes. "
+            "For another dataset, write scene-graph JSON, which carries its own class names."
+        )
+    for record in foreign:
+        message = f"{record['file_name']} has a triplet that is not among the 600 classes."
+        yield Problem("triplet of no HICO-DET class", message)
+
+
+def _add_known_categories(records: dict[int, Record], path: Path) -> None:
+    """The Known Object setting follows the image-level labels, which also cover unboxed objects."""
+    objects = np.array([triplet.object for triplet in vocabulary.TRIPLET_CLASSES])
+    with blame(path, "anno_test"):
+        present = matlab.read_variable(path, "anno_test").T == 1
+        names = matlab.cells(matlab.read_variable(path, "list_test"))
+        for name, classes in zip(names, present, strict=True):
+            number = _FILE_NAME.search(name)
+            if number and int(number[2]) in records:
+                records[int(number[2])]["known_categories"] = sorted(set(objects[classes].tolist()))

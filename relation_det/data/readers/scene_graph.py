@@ -1,0 +1,146 @@
+"""Scene-graph JSON: COCO's layout with relations, as SGG-Benchmark writes VG150 and PSG."""
+
+import os
+from pathlib import Path
+
+from relation_det.data.dataset import (
+    XYXY_ABS,
+    Problem,
+    Record,
+    RelationDataset,
+    TripletClass,
+    videos_together,
+)
+from relation_det.data.pictures import size_if_readable
+from relation_det.metrics import schema
+from relation_det.metrics.errors import InputError
+from relation_det.metrics.files import JsonText, json_text
+
+BACKGROUND = "__background__"
+
+
+def read_scene_graph_file(path: Path, text: JsonText) -> RelationDataset:
+    """Classes stand in the order of their ids. Every id of the file is kept."""
+    graph, links = schema.read_linked(text)
+    things = _real_classes(graph.categories, links.annotation_class, links.known[1])
+    predicates = _real_classes(graph.rel_categories, links.relation_predicate)
+    thing_at = {thing.id: position for position, thing in enumerate(things)}
+    predicate_at = {predicate.id: position for position, predicate in enumerate(predicates)}
+
+    folder = f"{path.parent}{os.sep}"
+    records = [_empty_record(image, folder, thing_at) for image in graph.images]
+    place_in_record = []
+    for box, owner in zip(graph.annotations, links.annotation_image.tolist(), strict=True):
+        x, y, width, height = box.bbox
+        boxes = records[owner]["annotations"]
+        place_in_record.append(len(boxes))
+        boxes.append(
+            {
+                "bbox": [x, y, x + width, y + height],
+                "bbox_mode": XYXY_ABS,
+                "category_id": thing_at[box.category_id],
+            }
+        )
+    for relation, owner, s, o in zip(
+        graph.rel_annotations,
+        links.relation_image.tolist(),
+        links.relation_subject.tolist(),
+        links.relation_object.tolist(),
+        strict=True,
+    ):
+        predicate = predicate_at[relation.predicate_id]
+        records[owner]["relations"].append((place_in_record[s], predicate, place_in_record[o]))
+
+    groups = [predicate.group or "" for predicate in predicates]
+    return RelationDataset(
+        videos_together(records),
+        [thing.name for thing in things],
+        [predicate.name for predicate in predicates],
+        list(thing_at),
+        list(predicate_at),
+        predicate_groups=groups if any(groups) else [],
+        reversed_predicates=[predicate.name for predicate in predicates if predicate.reversed],
+        triplet_classes=[
+            TripletClass(
+                thing_at[t.subject], predicate_at[t.predicate], thing_at[t.object], t.rare, t.unseen
+            )
+            for t in graph.triplet_categories
+            if t.subject in thing_at and t.object in thing_at and t.predicate in predicate_at
+        ],
+        protocol=graph.protocol or ("ag" if any(groups) else "vrd"),
+    )
+
+
+def without_dangling_ids(text: JsonText) -> tuple[JsonText, list[Problem]]:
+    """The file less its records that point at nothing, and a problem for each of those."""
+    graph = text.decode(schema.SceneGraphAsSaved)
+    problems = []
+
+    def prune(table: str, **targets: str) -> None:
+        ids = {name: {row.id for row in getattr(graph, name)} for name in targets.values()}
+        kept = []
+        for at, row in enumerate(getattr(graph, table)):
+            dangling = [
+                f'{table}[{at}]: {field} {getattr(row, field)} is not an id in "{target}".'
+                for field, target in targets.items()
+                if getattr(row, field) not in ids[target]
+            ]
+            if dangling:
+                problems.append(Problem("dangling id", dangling[0], fatal=True))
+            else:
+                kept.append(row)
+        setattr(graph, table, kept)
+
+    prune("annotations", image_id="images", category_id="categories")
+    prune(
+        "rel_annotations",
+        image_id="images",
+        subject_id="annotations",
+        object_id="annotations",
+        predicate_id="rel_categories",
+    )
+    prune(
+        "triplet_categories", subject="categories", predicate="rel_categories", object="categories"
+    )
+    return json_text(graph, text.name), problems
+
+
+def _real_classes(classes: list, *uses: schema.Array) -> list:
+    """Background is known by its name, since id 0 may be a real class."""
+    real = [
+        entry
+        for position, entry in enumerate(classes)
+        if entry.name != BACKGROUND or any(position in used for used in uses)
+    ]
+    return sorted(real, key=lambda entry: entry.id)
+
+
+def _empty_record(image: schema.Image, folder: str, thing_at: dict[int, int]) -> Record:
+    record: Record = {
+        "file_name": _resolve(folder, image.file_name),
+        "image_id": image.id,
+        "width": image.width,
+        "height": image.height,
+        "annotations": [],
+        "relations": [],
+    }
+    if not image.apply_exif:
+        record["apply_exif"] = False
+    if image.width <= 0 or image.height <= 0:
+        record["width"], record["height"] = size_if_readable(record["file_name"], image.apply_exif)
+    if image.video_id is not None:
+        record["video_id"] = image.video_id
+    if image.frame_id is not None:
+        record["frame_id"] = image.frame_id
+    if image.video_file is not None:
+        if image.frame_id is None:
+            raise InputError(f'image {image.id} has a "video_file". Give it a "frame_id" too.')
+        record["video_file"] = _resolve(folder, image.video_file)
+    if image.known_categories is not None:
+        record["known_categories"] = [thing_at[class_id] for class_id in image.known_categories]
+    return record
+
+
+def _resolve(folder: str, name: str) -> str:
+    name = name.replace("\\", "/")  # As written on Windows.
+    return name if name.startswith("/") else folder + name

@@ -1,0 +1,131 @@
+"""VRD (Lu et al., 2016) as downloaded."""
+
+import hashlib
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from relation_det.data.dataset import Record, RelationDataset, TripletType, mark_unseen, types_in
+from relation_det.data.readers.common import (
+    Entity,
+    PictureFolders,
+    blame,
+    graph_fields,
+    ids_from_one,
+    inclusive_box,
+    numbered,
+    stored_pixels_record,
+)
+from relation_det.metrics.errors import InputError
+from relation_det.metrics.files import read_json
+
+TRAIN_FILE = "annotations_train.json"
+TEST_FILE = "annotations_test.json"
+VALIDATION_SHARE = 300 / 4000
+
+
+class _Entity(msgspec.Struct, gc=False):
+    category: int
+    bbox: tuple[float, float, float, float]  # ymin, ymax, xmin, xmax
+
+
+class _Relation(msgspec.Struct, gc=False):
+    subject: _Entity
+    predicate: int
+    object: _Entity
+
+
+_Annotations = dict[str, list[_Relation]]
+
+
+def find_file(folder: Path, name: str) -> Path | None:
+    """An annotation file in VRD's folder, where some keep the archive's own json_dataset/."""
+    return next((f for f in (folder / name, folder / "json_dataset" / name) if f.is_file()), None)
+
+
+def read_vrd(path: Path) -> RelationDataset:
+    """One annotation file. Types that the training file beside it lacks are marked unseen."""
+    dataset = _read(path, read_json(path, _Annotations))
+    training_file = path.with_name(TRAIN_FILE)
+    if path != training_file and training_file.is_file():
+        seen = read_vrd_types(training_file)
+        dataset.triplet_classes = mark_unseen(types_in(dataset.records), seen)
+    return dataset
+
+
+def read_vrd_part(path: Path, validation: bool) -> RelationDataset:
+    """The validation part of the training file, or the rest. Image ids are those of the whole."""
+    annotations = read_json(path, _Annotations)
+    # By a hash of the name, so that the split is the same for every copy and Python version.
+    names = sorted(annotations, key=lambda name: hashlib.sha256(Path(name).stem.encode()).digest())
+    cut = max(1, round(len(names) * VALIDATION_SHARE))
+    dataset = _read(path, annotations, set(names[:cut] if validation else names[cut:]))
+    if validation:
+        seen = _types({name: annotations[name] for name in names[cut:]})
+        dataset.triplet_classes = mark_unseen(types_in(dataset.records), seen)
+    return dataset
+
+
+def read_vrd_types(path: Path) -> set[TripletType]:
+    """The triplet types of an annotation file, without a look at its pictures."""
+    return _types(read_json(path, _Annotations))
+
+
+def read_vrd_classes(path: Path) -> tuple[list[str], list[str]]:
+    """The object and predicate names that belong to an annotation file."""
+    files = [path.with_name("objects.json"), path.with_name("predicates.json")]
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"{path} is in VRD's format, and needs {file.name} beside it.")
+    return read_json(files[0], list[str]), read_json(files[1], list[str])
+
+
+def _types(annotations: _Annotations) -> set[TripletType]:
+    return {
+        (relation.subject.category, relation.predicate, relation.object.category)
+        for relations in annotations.values()
+        for relation in relations
+    }
+
+
+def _read(
+    path: Path, annotations: _Annotations, only: Collection[str] | None = None
+) -> RelationDataset:
+    things, predicates = read_vrd_classes(path)
+    splits = ["train", "test"] if "train" in path.name else ["test", "train"]
+    pictures = PictureFolders(
+        [
+            root / parent / f"sg_{split}_images"
+            for split in splits
+            for root in (path.parent, path.parent.parent)
+            for parent in ("sg_dataset", "")
+        ]
+        + [path.parent]
+    )
+
+    def entity(source: _Entity) -> Entity:
+        top, bottom, left, right = source.bbox
+        category = numbered(range(len(things)), source.category, "a category")
+        return category, inclusive_box(left, top, right, bottom)
+
+    def record(image_id: int, name: str) -> Record:
+        with blame(path, name):
+            graph = graph_fields(
+                (
+                    entity(relation.subject),
+                    numbered(range(len(predicates)), relation.predicate, "a predicate"),
+                    entity(relation.object),
+                )
+                for relation in annotations[name]
+            )
+        return stored_pixels_record(pictures.find(name), image_id) | graph
+
+    records = [
+        record(image_id, name)
+        for image_id, name in enumerate(sorted(annotations), 1)
+        if only is None or name in only
+    ]
+    return RelationDataset(
+        records, things, predicates, ids_from_one(things), ids_from_one(predicates)
+    )
