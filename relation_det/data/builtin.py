@@ -86,8 +86,7 @@ def _hico(root: Path, split: str, setting: str | None = None) -> RelationDataset
 
 def _action_genome(root: Path, split: str, variant: str = "") -> RelationDataset:
     path = _find(root, "ag", _AG_FOLDERS, f"annotations/{action_genome.OBJECT_FILE}")
-    small_side = -1 if variant == "all_boxes" else action_genome.SMALL_SIDE
-    splits = _action_genome_splits(path.parent, small_side, path.stat().st_mtime_ns)
+    splits = _action_genome_splits(path.parent, variant == "sgdet", path.stat().st_mtime_ns)
     if variant == "compositional":
         train, test = compositional_split(splits["train"], splits["test"])
         return train if split == "train" else test
@@ -95,11 +94,9 @@ def _action_genome(root: Path, split: str, variant: str = "") -> RelationDataset
 
 
 @lru_cache(maxsize=1)
-def _action_genome_splits(
-    folder: Path, small_side: int, version: int
-) -> dict[str, RelationDataset]:
+def _action_genome_splits(folder: Path, sgdet: bool, version: int) -> dict[str, RelationDataset]:
     """One slow read gives both splits, and a training run needs both."""
-    return action_genome.read_action_genome(folder, small_side)
+    return action_genome.read_action_genome(folder, sgdet)
 
 
 def _unrel(root: Path) -> RelationDataset:
@@ -129,7 +126,7 @@ BUILTIN: dict[str, Callable[[Path], RelationDataset]] = {
         "_".join(filter(None, ("ag", variant, split))): partial(
             _action_genome, split=split, variant=variant
         )
-        for variant in ("", "compositional", "all_boxes")
+        for variant in ("", "compositional", "sgdet")
         for split in ("train", "test")
     },
     "unrel_test": _unrel,

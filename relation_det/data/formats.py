@@ -33,10 +33,10 @@ def read_annotation_file(path: Path, skip_dangling: bool = False) -> RelationDat
 
 def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDataset:
     # Raw values are skipped, not built, so this look costs a small part of the whole read.
-    top = text.decode(dict[str, msgspec.Raw] | list[dict[str, msgspec.Raw]])
+    top = text.decode(dict[str, msgspec.Raw] | list[msgspec.Raw])
     if not top:
         raise InputError(f"{path} lists no images. Export or download it again.")
-    keys = set(top[0] if isinstance(top, list) else top)
+    keys = _keys(top[0], text.name) if isinstance(top, list) else set(top)
     if isinstance(top, list):
         if "hoi_annotation" in keys:
             return read_hico(path, hico_forms.ppdm_images(path, text))
@@ -60,6 +60,11 @@ def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDatas
     elif all(bytes(memoryview(value)[:1]) == b"[" for value in top.values()):
         return vrd.read_vrd(path)
     raise _unknown_format(path)
+
+
+def _keys(value: msgspec.Raw, name: str) -> set[str]:
+    data = bytes(value)
+    return set(JsonText(name, data).decode(dict[str, msgspec.Raw]) if data[:1] == b"{" else ())
 
 
 def _is_unlabelled(top: dict[str, msgspec.Raw]) -> bool:

@@ -1,4 +1,4 @@
-"""Action Genome (Ji et al., 2020), filtered as STTran does for scene-graph detection."""
+"""Action Genome (Ji et al., 2020), with the frames that STTran and its successors use."""
 
 import os
 from dataclasses import replace
@@ -16,14 +16,14 @@ PERSON_FILE = "person_bbox.pkl"
 NAME_FILES = ("object_classes.txt", "relationship_classes.txt")
 GROUPS = ["attention"] * 3 + ["spatial"] * 6 + ["contacting"] * 17
 MIN_FRAMES = 3
-SMALL_SIDE = 16
+SGDET_SMALL_SIDE = 16
 
 
-def read_action_genome(folder: Path, small_side: float = SMALL_SIDE) -> dict[str, RelationDataset]:
+def read_action_genome(folder: Path, sgdet: bool = False) -> dict[str, RelationDataset]:
     """The "train" and "test" splits of the annotations/ folder.
 
-    Left out: boxes whose short side is `small_side` pixels or less, then frames without a person
-    or an object, then videos with too few frames. Ids count all frames, so no filter moves them.
+    Left out: small object boxes (with `sgdet`), then frames without a person or an object, then
+    videos with too few frames. Ids count all frames, so that no filter moves them.
     """
     for name in (OBJECT_FILE, PERSON_FILE, *NAME_FILES):
         if not (folder / name).is_file():
@@ -53,7 +53,7 @@ def read_action_genome(folder: Path, small_side: float = SMALL_SIDE) -> dict[str
                 if not thing["visible"]:
                     continue
                 x, y, w, h = map(float, as_list(thing["bbox"]))
-                if min(w, h) <= small_side:
+                if sgdet and min(w, h) <= SGDET_SMALL_SIDE:
                     continue
                 relations += [(0, predicate_at[name], len(boxes)) for name in _predicates(thing)]
                 boxes.append(annotation(thing_at[thing["class"]], (x, y, x + w, y + h)))

@@ -1,0 +1,76 @@
+"""`relation-det inspect`: read a dataset leniently, check it, and write a page with samples."""
+
+import json
+import os
+import random
+from collections.abc import Iterator
+from pathlib import Path
+
+from relation_det.data.catalog import annotation_file, collector_paused, load_dataset
+from relation_det.data.dataset import Record, RelationDataset
+from relation_det.data.formats import read_annotation_file
+from relation_det.data.pictures import read_frame
+from relation_det.data.problems import find_problems
+from relation_det.metrics.errors import InputError
+from relation_det.workflows.inspect_summary import Summary, summarise
+
+MAX_SAMPLES = 1000
+PAGE, DETAILS = "inspection.html", "inspection.json"
+
+
+def inspect_dataset(
+    name_or_path: str, output: Path | None = None, samples: int = 12, decode: bool = False
+) -> Summary:
+    """See `summarise`. With `output`, writes it there as a page and as JSON, with samples."""
+    if not 0 <= samples <= MAX_SAMPLES:
+        raise InputError(f"--samples is {samples}. Give a number from 0 to {MAX_SAMPLES}.")
+    path = annotation_file(name_or_path)
+    with collector_paused():
+        if path is None:
+            dataset = load_dataset(name_or_path)
+        else:
+            dataset = read_annotation_file(path, skip_dangling=True)
+    problems = find_problems(dataset, "pixels" if decode else "headers")
+    summary = summarise(name_or_path, dataset, problems)
+    if output is not None:
+        _write(output, summary, dataset, samples, [path] if path else [])
+    return summary
+
+
+def _write(
+    output: Path, summary: Summary, dataset: RelationDataset, samples: int, inputs: list[Path]
+) -> None:
+    import jinja2
+
+    from relation_det.inference.graph import SceneGraph
+    from relation_det.inference.output_folder import OutputFolder, written_files
+    from relation_det.visualization.picture import draw_graph, encode_picture
+
+    names = [f"sample_{number:02}.jpg" for number in range(1, samples + 1)]
+    folder = OutputFolder(output, [PAGE, DETAILS, *names], inputs)
+    for earlier in written_files(output) & set(output.resolve().glob("sample_*.jpg")):
+        earlier.unlink()
+    drawn: list[tuple[str, str, SceneGraph]] = []
+    for record in _in_sampling_order(dataset.records):
+        if len(drawn) == samples:
+            break
+        try:
+            picture = read_frame(record)
+        except InputError:
+            continue  # Among the problems already, or with --decode.
+        graph, name = SceneGraph.from_record(record, dataset), names[len(drawn)]
+        folder.write(name, encode_picture(draw_graph(picture, graph)))
+        drawn.append((name, f"{record['image_id']}: {Path(record['file_name']).name}", graph))
+
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
+    page = pages.get_template("inspect.html").render(**summary, samples=drawn, details=DETAILS)
+    folder.write(PAGE, page.encode(errors="replace"))
+    folder.write(DETAILS, json.dumps(summary, indent=2).encode() + b"\n")
+
+
+def _in_sampling_order(records: list[Record]) -> Iterator[Record]:
+    """The same shuffle each time, those with relations first, less the missing pictures."""
+    shuffled = random.Random(0).sample(records, len(records))
+    for record in sorted(shuffled, key=lambda record: not record["relations"]):
+        if os.path.isfile(record.get("video_file", record["file_name"])):  # noqa: PTH113
+            yield record
