@@ -1,9 +1,9 @@
 """Small array idioms that the readers and the matcher share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import attrgetter, iconcat
-from struct import pack
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -13,30 +13,44 @@ Array = np.ndarray
 
 def to_array(values: Sequence[Any], code: str) -> Array:
     """Python ints (`code` "q") or floats ("d") as an array. Twice as fast as `np.array`."""
-    return np.frombuffer(pack(f"{len(values)}{code}", *values), code)
+    return np.frombuffer(Struct(f"{len(values)}{code}").pack(*values), code)
 
 
 def column(records: Sequence[Any], field: str, code: str = "q") -> Array:
     return to_array(list(map(attrgetter(field), records)), code)
 
 
-def flat_column(records: Sequence[Any], field: str, code: str) -> Array:
-    """The lists in one field of the records, end to end."""
-    return to_array(reduce(iconcat, map(attrgetter(field), records), []), code)
+def flatten(lists: Iterable[Sequence[Any]], code: str) -> Array:
+    return to_array(reduce(iconcat, lists, []), code)
 
 
-def positions(known: Array, wanted: Array) -> Array:
-    """Where each wanted integer stands in `known`, whose values are distinct; -1 if nowhere."""
-    if not len(known):
-        return np.full(len(wanted), -1)
-    low, high = int(known.min()), int(known.max())
-    if 0 <= low <= high < 2**16 + 4 * len(known):
-        table = np.full(high + 2, -1)
-        table[known] = np.arange(len(known))
-        return table[wanted.clip(-1, high + 1)]
-    order = np.argsort(known)
-    found = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
-    return np.where(known[found] == wanted, found, -1)
+def corner_boxes(boxes: Iterable[Sequence[float]]) -> Array:
+    """(n, 4) x1, y1, x2, y2, from [x, y, width, height]."""
+    corners = flatten(boxes, "d").reshape(-1, 4).copy()
+    corners[:, 2] += corners[:, 0]
+    corners[:, 3] += corners[:, 1]
+    return corners
+
+
+class Index:
+    """Finds integers among `known` ones: by a table if they are small, else by search."""
+
+    def __init__(self, known: Array):
+        self._table = None
+        highest = known.max(initial=0)
+        if known.min(initial=0) >= 0 and highest < 2**20 + 4 * len(known):
+            self._table = np.full(highest + 3, -1)  # The two ends catch whatever is outside.
+            self._table[known + 1] = np.arange(len(known))
+        else:
+            self._order = np.argsort(known)
+            self._sorted = known[self._order]
+
+    def __call__(self, wanted: Array) -> Array:
+        """A position of each in `known`; -1 if it is not there."""
+        if self._table is not None:
+            return self._table.take(wanted + 1, mode="clip")
+        found = np.minimum(np.searchsorted(self._sorted, wanted), len(self._sorted) - 1)
+        return np.where(self._sorted[found] == wanted, self._order[found], -1)
 
 
 def ranges(starts: Array, counts: Array) -> Array:
@@ -56,27 +70,27 @@ def first_of_each(keys: Array) -> Array:
 
 
 def best_first(scores: Array, groups: Array) -> Array:
-    """The order by group, then by falling score, then by position.
+    """`np.lexsort((-scores, groups))`, ten times faster, for float64 scores and groups from 0.
 
-    Equal to `np.lexsort((-scores, groups))`, but on NumPy's SIMD and radix sorts, which are
-    several times faster than its stable sort of floats.
+    The group, the score's leading bits and the position are packed into one integer, which NumPy
+    sorts with SIMD. Only the scores that those bits cannot tell apart are sorted again in full.
     """
-    order = np.argsort(-scores)
-    ranked = scores[order]
-    is_new = ranked[1:] != ranked[:-1]
-    if not is_new.all():
-        bits = len(order).bit_length()
-        order[1:] |= np.cumsum(is_new) << bits
-        order.sort()
-        order &= (1 << bits) - 1
-    small_groups = groups.astype(np.min_scalar_type(groups.max(initial=0)))
-    return order[np.argsort(small_groups[order], kind="stable")]
-
-
-def corner_boxes(records: Sequence[Any], field: str) -> Array:
-    """(records, 4) x1, y1, x2, y2, from the [x, y, width, height] in a field."""
-    x, y, width, height = flat_column(records, field, "d").reshape(-1, 4).T
-    return np.stack([x, y, x + width, y + height], axis=1)
+    position_bits = len(scores).bit_length()
+    score_bits = 63 - position_bits - int(groups.max(initial=0)).bit_length()
+    keys = scores.view(np.int64) & (2**63 - 1)  # Without their sign, floats sort as integers.
+    keys >>= 63 - score_bits
+    np.subtract(((groups.astype(np.int64) + 1) << score_bits) - 1, keys, out=keys)
+    keys <<= position_bits
+    keys |= np.arange(len(scores))
+    keys.sort()
+    order = keys & (2**position_bits - 1)
+    keys >>= position_bits
+    is_tied = np.zeros(len(scores), bool)
+    is_tied[1:] = keys[1:] == keys[:-1]
+    is_tied[:-1] |= is_tied[1:]
+    tied = order[is_tied]
+    order[is_tied] = tied[np.lexsort((-scores[tied], keys[is_tied]))]
+    return order
 
 
 def find_runs(keys: Array, sorted_keys: Array) -> tuple[Array, Array]:

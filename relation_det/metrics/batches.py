@@ -19,7 +19,8 @@ class Batch:
     def __init__(self, truth: Truth, images: range, predictions: Predictions, position: Array):
         self.truth = truth
         self.images = images
-        self.pairs, self.predicate, self.predicate_score = predictions
+        self.pairs, self.predicate_score = predictions.pairs, predictions.predicate_score
+        self.predicate = predictions.predicate.astype(np.int64)
         self.position = position  # among all triplets of the file
         self.row = np.repeat(np.arange(len(self.pairs.length)), self.pairs.length)
         self.image = self.pairs.image[self.row] - images.start  # counted within the batch

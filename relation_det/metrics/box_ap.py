@@ -43,7 +43,7 @@ def _distinct_entities(pairs: Pairs, classes: int) -> tuple[Entities, Array]:
     image, category = np.tile(pairs.image, 2), np.concatenate([pairs.subject, pairs.object])
     box = np.concatenate([pairs.subject_box, pairs.object_box])
     score = np.concatenate([pairs.subject_score, pairs.object_score])
-    group = image * classes + category
+    group = np.unique(image * classes + category, return_inverse=True)[1]
     left = best_first(score, group)
     is_kept = np.zeros(len(left), bool)
     for _ in range(MAX_DETECTIONS):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relation_det.metrics.arrays import Array, find_runs, first_of_each, ranges
+from relation_det.metrics.arrays import Array, Index, find_runs, first_of_each, ranges
 from relation_det.metrics.batches import Batch
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.overlaps import Overlap
@@ -51,12 +51,12 @@ def same_classes(batch: Batch, triplets: Array) -> Edges:
         (pairs.image * classes + pairs.subject) * classes + pairs.object, true_pairs
     )
     true_keys = true_pair * predicates + relations.predicate
-    keys = np.where(is_in_truth, row_pair * predicates, -predicates)[batch.row[triplets]]
-    keys += batch.predicate[triplets]
-    # Most triplets match nothing; a table look-up drops them faster than the search would.
-    candidates = np.flatnonzero(np.isin(keys, true_keys))
     by_key = np.argsort(true_keys, kind="stable")
-    starts, counts = find_runs(keys[candidates], true_keys[by_key])
+    distinct, starts, lengths = np.unique(true_keys[by_key], return_index=True, return_counts=True)
+    keys = np.where(is_in_truth, row_pair * predicates, -predicates)[batch.row]
+    run = Index(distinct)(keys + batch.predicate)[triplets]
+    candidates = np.flatnonzero(run >= 0)
+    starts, counts = starts[run[candidates]], lengths[run[candidates]]
     refuse_crowd(batch, counts, batch.image[triplets[candidates]] + batch.images.start)
     return Edges(np.repeat(candidates, counts), by_key[ranges(starts, counts)])
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relation_det.metrics.arrays import Array, best_first, place_in_run
+from relation_det.metrics.arrays import Array, Index, best_first, place_in_run
 from relation_det.metrics.batches import Batch, batches
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.matching import Criterion, hits, same_classes
@@ -29,7 +29,7 @@ class PrecisionProtocol:
     def candidates(self, batch: Batch) -> Array:
         is_selected = batch.type >= 0
         if self.skips_empty_images:
-            is_selected &= np.isin(batch.image, batch.relations.image - batch.images.start)
+            is_selected &= Index(batch.relations.image - batch.images.start)(batch.image) >= 0
         return is_selected
 
     def score(self, truth: Truth, predictions: Predictions) -> "Precisions":
@@ -40,7 +40,11 @@ class PrecisionProtocol:
                 "the scored classes. Add the types, or remove the list."
             )
         count = len(predictions.predicate)
-        type, image, score = np.full(count, -1, np.int32), np.zeros(count, int), np.zeros(count)
+        type, image, score = (
+            np.full(count, -1, np.int32),
+            np.zeros(count, np.int32),
+            np.zeros(count),
+        )
         is_hit = {name: np.zeros(count, bool) for name in self.criteria}
         is_found = np.zeros(len(truth.relations.id), bool)
         for batch in batches(truth, predictions):
@@ -57,7 +61,8 @@ class PrecisionProtocol:
                     is_found[batch.first_relation + hit.relation] = True
         order = np.flatnonzero(type >= 0)
         order = order[best_first(score[order], type[order])]
-        ranking = Ranking(type[order], image[order], {name: h[order] for name, h in is_hit.items()})
+        is_hit = {name: mask[order] for name, mask in is_hit.items()}
+        ranking = Ranking(type[order].astype(int), image[order].astype(int), is_hit)
         return Precisions(self, truth, ranking, is_found)
 
 

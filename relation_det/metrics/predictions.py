@@ -2,21 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from relation_det.metrics.arrays import (
-    Array,
-    column,
-    corner_boxes,
-    flat_column,
-    positions,
-    ranges,
-    to_array,
-)
+from relation_det.metrics.arrays import Array, corner_boxes, flatten, ranges, to_array
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.files import JsonText, json_text
 from relation_det.metrics.schema import PredictionRow
@@ -24,6 +15,7 @@ from relation_det.metrics.truth import Truth
 
 # Small enough for the parsed rows to stay in the processor's cache.
 CHUNK_BYTES = 2**18
+_BETWEEN_ROWS = re.compile(rb"\}\s*,\s*\{")
 
 
 class Pairs(NamedTuple):
@@ -42,7 +34,7 @@ class Pairs(NamedTuple):
 class Predictions(NamedTuple):
     pairs: Pairs
     # One entry a triplet: the lists of all rows, end to end.
-    predicate: Array
+    predicate: Array  # int32
     predicate_score: Array
 
     def starts(self) -> Array:
@@ -58,7 +50,7 @@ class Predictions(NamedTuple):
 
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:
-    pairs, predicates, scores = zip(*(parts or [_columns([])]), strict=True)
+    pairs, predicates, scores = zip(*parts, strict=True)
     return Predictions(
         Pairs(*map(np.concatenate, zip(*pairs, strict=True))),
         np.concatenate(predicates),
@@ -73,11 +65,12 @@ def read_predictions(source: Any, truth: Truth, directed: bool = False) -> Predi
     """
     text = json_text(source, "predictions")
     name = text.name
-    parts = [_columns(rows) for rows in _chunks(text)]
+    parts, first_row = [], 0
+    for rows in _chunks(text):
+        parts.append(_columns(rows, truth, name, first_row))
+        first_row += len(rows)
     del text  # The file's bytes are the largest thing held: free them before the columns double.
-    with_ids = concatenate(parts)
-    del parts
-    predictions = _ids_to_positions(with_ids, truth, name)
+    predictions = concatenate(parts)
     if directed:
         _refuse_object_first(predictions, truth, name)
     return predictions
@@ -90,72 +83,58 @@ def _chunks(text: JsonText) -> Iterator[list[PredictionRow]]:
             "Are the two files swapped, or is it one row a line?"
         )
     decode = msgspec.json.Decoder(list[PredictionRow], strict=False).decode
+    data, start, opening, count = memoryview(text.data), 0, b"", 0
     try:
-        unparsed = msgspec.json.decode(text.data, type=list[msgspec.Raw])
-        step = max(1, len(unparsed) * CHUNK_BYTES // len(text.data))
-        for start in range(0, len(unparsed), step):
-            rows = decode(b"[%b]" % b",".join(unparsed[start : start + step]))
-            _refuse_unequal_lists(rows, start, text.name)
+        # A piece parses as a list only if it was cut between two rows, so a cut needs no proof.
+        while cut := _BETWEEN_ROWS.search(data, start + CHUNK_BYTES):
+            rows = decode(b"".join([opening, data[start : cut.start() + 1], b"]"]))
             yield rows
+            start, opening, count = cut.end() - 1, b"[", count + len(rows)
+        yield decode(b"".join([opening, data[start:]]))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        text.decode(list[PredictionRow])  # Fails too, and names the row by its place in the file.
-        raise
+        # A fault, which this names by its place in the file; or a cut inside some extra field.
+        yield text.decode(list[PredictionRow])[count:]
 
 
-def _lengths(rows: list[PredictionRow], field: str) -> list[int]:
-    return list(map(len, map(attrgetter(field), rows)))
+def _columns(rows: list[PredictionRow], truth: Truth, name: str, first_row: int) -> Predictions:
+    def fault(row: int, problem: str) -> InputError:
+        return InputError(f"{name}: row [{first_row + row}]: {problem}")
 
-
-def _refuse_unequal_lists(rows: list[PredictionRow], first_row: int, name: str) -> None:
-    ids, scores = _lengths(rows, "predicate_ids"), _lengths(rows, "predicate_scores")
-    if ids != scores:
-        at = np.flatnonzero(np.not_equal(ids, scores))[0]
-        raise InputError(
-            f"{name}: row [{first_row + at}]: predicate_ids has length {ids[at]} but "
-            f"predicate_scores has length {scores[at]}. Give one score for each id."
-        )
-
-
-def _columns(rows: list[PredictionRow]) -> Predictions:
-    subjects, objects = [row.subject for row in rows], [row.object for row in rows]
-    pairs = Pairs(
-        column(rows, "image_id"),
-        column(subjects, "category_id"),
-        column(objects, "category_id"),
-        corner_boxes(subjects, "bbox"),
-        corner_boxes(objects, "bbox"),
-        column(subjects, "score", "d"),
-        column(objects, "score", "d"),
-        to_array(_lengths(rows, "predicate_ids"), "q"),
-    )
-    return Predictions(
-        pairs, flat_column(rows, "predicate_ids", "q"), flat_column(rows, "predicate_scores", "d")
-    )
-
-
-def _ids_to_positions(raw: Predictions, truth: Truth, name: str) -> Predictions:
-    ids = {
-        "images": truth.image_ids,
-        "categories": column(truth.categories, "id"),
-        "rel_categories": column(truth.predicates, "id"),
-    }
-
-    def follow(wanted: Array, field: str, table: str) -> Array:
-        found = positions(ids[table], wanted)
-        for at in np.flatnonzero(found < 0)[:1]:
-            row = _row_of(raw, at) if table == "rel_categories" else at
-            raise InputError(
-                f'{name}: row [{row}]: {field} {wanted[at]} is not an id in "{table}" of '
-                f"{truth.name}. Predictions must use the ground truth's ids."
+    def follow(ids: Array, field: str, table: str, lengths: Any = 1) -> Array:
+        found = truth.id_index[table](ids)
+        if found.min(initial=0) < 0:
+            at = found.argmin()
+            raise fault(
+                np.repeat(np.arange(len(rows)), lengths)[at],
+                f'{field} {ids[at]} is not an id in "{table}" of {truth.name}. '
+                "Predictions must use the ground truth's ids.",
             )
         return found
 
-    pairs = raw.pairs._replace(
-        image=follow(raw.pairs.image, "image_id", "images"),
-        subject=follow(raw.pairs.subject, "subject category_id", "categories"),
-        object=follow(raw.pairs.object, "object category_id", "categories"),
+    ids, scores = [row.predicate_ids for row in rows], [row.predicate_scores for row in rows]
+    lengths, score_lengths = list(map(len, ids)), list(map(len, scores))
+    if lengths != score_lengths:
+        at = int(np.not_equal(lengths, score_lengths).argmax())
+        raise fault(
+            at,
+            f"predicate_ids has length {lengths[at]} but predicate_scores has length "
+            f"{score_lengths[at]}. Give one score for each id.",
+        )
+    subjects, objects = [row.subject for row in rows], [row.object for row in rows]
+    pairs = Pairs(
+        follow(to_array([row.image_id for row in rows], "q"), "image_id", "images"),
+        follow(
+            to_array([s.category_id for s in subjects], "q"), "subject category_id", "categories"
+        ),
+        follow(to_array([o.category_id for o in objects], "q"), "object category_id", "categories"),
+        corner_boxes([subject.bbox for subject in subjects]),
+        corner_boxes([object.bbox for object in objects]),
+        to_array([subject.score for subject in subjects], "d"),
+        to_array([object.score for object in objects], "d"),
+        to_array(lengths, "q"),
     )
-    return raw._replace(pairs=pairs, predicate=follow(raw.predicate, "predicate", "rel_categories"))
+    predicates = follow(flatten(ids, "q"), "predicate", "rel_categories", pairs.length)
+    return Predictions(pairs, predicates.astype(np.int32), flatten(scores, "d"))
 
 
 def _row_of(predictions: Predictions, triplet: int) -> int:

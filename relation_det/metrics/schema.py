@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from msgspec import Meta, Struct
 
-from relation_det.metrics.arrays import Array, column, first_of_each, positions, to_array
+from relation_det.metrics.arrays import Array, Index, column, first_of_each, to_array
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.files import JsonText, json_text
 
@@ -149,7 +149,7 @@ def _link(graph: SceneGraphFile) -> Links:
 
     def follow(table: str, field: str, target: str) -> Array:
         wanted = column(getattr(graph, table), field)
-        found = positions(ids[target], wanted)
+        found = ids[target](wanted)
         for at in np.flatnonzero(found < 0)[:1]:
             raise InputError(f'{table}[{at}]: {field} {wanted[at]} is not an id in "{target}".')
         return found
@@ -179,19 +179,19 @@ def _link(graph: SceneGraphFile) -> Links:
     return links
 
 
-def _distinct_ids(records: Sequence[Any], table: str) -> Array:
+def _distinct_ids(records: Sequence[Any], table: str) -> Index:
     ids = column(records, "id")
     is_repeat = np.ones(len(ids), bool)
     is_repeat[first_of_each(ids)] = False
     for at in np.flatnonzero(is_repeat)[:1]:
         raise InputError(f"{table}[{at}]: id {ids[at]} is used twice. Give each its own.")
-    return ids
+    return Index(ids)
 
 
-def _known_classes(images: list[Image], class_ids: Array) -> Array:
+def _known_classes(images: list[Image], class_ids: Index) -> Array:
     owners = [at for at, image in enumerate(images) for _ in image.known_categories or ()]
     wanted = [class_id for image in images for class_id in image.known_categories or ()]
-    found = positions(class_ids, to_array(wanted, "q"))
+    found = class_ids(to_array(wanted, "q"))
     for at in np.flatnonzero(found < 0)[:1]:
         raise InputError(
             f'images[{owners[at]}]: known category {wanted[at]} is not an id in "categories".'

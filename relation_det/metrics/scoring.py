@@ -37,7 +37,7 @@ class Accumulator:
         self.reset()
 
     def reset(self) -> None:
-        self._parts: list[Predictions] = []
+        self._parts = [read_predictions([], self._truth)]
         self._is_added = np.zeros(len(self._truth.image_ids), bool)
 
     def add(self, rows: Any) -> None:

@@ -1,11 +1,12 @@
 """Ground truth as columns, which is what the matcher works on."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from relation_det.metrics.arrays import Array, column, corner_boxes, positions
+from relation_det.metrics.arrays import Array, Index, column, corner_boxes
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.files import json_text
 from relation_det.metrics.schema import Category, Links, Predicate, SceneGraphFile, read_linked
@@ -51,19 +52,30 @@ class Truth:
     known: Array  # (2, entries): an image, and a class that is known to be in it
     protocol: str | None
 
+    @cached_property
+    def id_index(self) -> dict[str, Index]:
+        """From the ids of a table of the file to positions."""
+        return {
+            "images": Index(self.image_ids),
+            "categories": Index(column(self.categories, "id")),
+            "rel_categories": Index(column(self.predicates, "id")),
+        }
+
+    @cached_property
+    def _type_index(self) -> Index:
+        return Index(_type_keys(*self.types[:3], len(self.categories), len(self.predicates)))
+
     def type_of(self, subject: Array, predicate: Array, object: Array) -> Array:
         """Positions in `types`; -1 for a triplet of another type."""
         sizes = len(self.categories), len(self.predicates)
-        known = _type_keys(*self.types[:3], *sizes)
-        return positions(known, _type_keys(subject, predicate, object, *sizes))
+        return self._type_index(_type_keys(subject, predicate, object, *sizes))
 
     def relation_types(self) -> Array:
         return self.type_of(self.relations.subject, self.relations.predicate, self.relations.object)
 
     def is_known(self, image: Array, category: Array) -> Array:
         count = len(self.categories)
-        known = np.unique(self.known[0] * count + self.known[1])
-        return positions(known, image * count + category) >= 0
+        return Index(self.known[0] * count + self.known[1])(image * count + category) >= 0
 
     def names(self, subject: int, predicate: int, object: int) -> dict[str, str]:
         return {
@@ -87,7 +99,7 @@ def read_truth(source: Any) -> Truth:
         return source
     text = json_text(source, "ground truth")
     graph, links = read_linked(text)
-    boxes = corner_boxes(graph.annotations, "bbox")
+    boxes = corner_boxes([annotation.bbox for annotation in graph.annotations])
     order = np.argsort(links.relation_image, kind="stable")
     subjects, objects = links.relation_subject[order], links.relation_object[order]
     relations = Relations(
@@ -131,6 +143,7 @@ def _triplet_types(graph: SceneGraphFile, links: Links, relations: Relations) ->
     keys = _type_keys(subject, predicate, object, len(graph.categories), len(graph.rel_categories))
     distinct, first = np.unique(keys, return_index=True)
     rare, unseen = (
-        np.isin(distinct, keys[np.flatnonzero(column(listed, mark))]) for mark in ("rare", "unseen")
+        Index(keys[np.flatnonzero(column(listed, mark))])(distinct) >= 0
+        for mark in ("rare", "unseen")
     )
     return TripletTypes(subject[first], predicate[first], object[first], rare, unseen)
