@@ -102,6 +102,12 @@ class SceneGraph:
         ends = dict.fromkeys(end for each in kept for end in (each.subject, each.object))
         return replace(self, entities=tuple(ends), relations=kept)
 
+    def with_ids(self, ids: Iterable[int]) -> "SceneGraph":
+        """The same graph with new ids for its entities, given in their order."""
+        new = {each: replace(each, id=id_) for each, id_ in zip(self.entities, ids, strict=True)}
+        relations = (replace(r, subject=new[r.subject], object=new[r.object]) for r in self)
+        return replace(self, entities=tuple(new.values()), relations=tuple(relations))
+
     def to_dict(self) -> dict[str, Any]:
         """Plain values; a relation names its subject and object by entity id."""
         origin = {"file_name": self.file_name, "frame_id": self.frame_id, "time": self.time}

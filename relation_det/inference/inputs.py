@@ -1,6 +1,7 @@
 """What a user gives to predict, as clips of frames. A photo is a clip of one frame."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -9,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relation_det.data.builtin import BUILTIN
+from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.pictures import PICTURE_SUFFIXES, read_frame, read_picture
 from relation_det.data.video import VIDEO_SUFFIXES, read_video, video_info
@@ -35,6 +38,8 @@ class Clip:
     path: Path
     is_video: bool = False
     records: list[Record] = field(default_factory=list)
+    # Its path below `common_folder`, or a dataset's id for the video.
+    name: str = ""
 
     def count_frames(self, fps: float | None) -> int:
         """How many frames `read` gives; for a video file, an estimate from its header."""
@@ -89,8 +94,28 @@ def find_inputs(sources: Sequence[Source]) -> Inputs:
         if not found:
             raise InputError(f"{path} holds no photos or videos. Check the path.")
         for file in found:
-            files.setdefault(file.absolute(), file)
-    return Inputs([Clip(file, file.suffix.lower() in VIDEO_SUFFIXES) for file in files.values()])
+            files.setdefault(_absolute(file), file)
+    clips = [Clip(file, file.suffix.lower() in VIDEO_SUFFIXES) for file in files.values()]
+    return Inputs(_named(clips))
+
+
+def common_folder(clips: list[Clip]) -> Path:
+    """The deepest folder that holds every clip that is a file."""
+    folders = {
+        _absolute(clip.path).parent for clip in clips if not (clip.is_video and clip.records)
+    }
+    return Path(os.path.commonpath(folders)) if folders else Path.cwd()
+
+
+def _named(clips: list[Clip]) -> list[Clip]:
+    folder = common_folder(clips)
+    for clip in clips:
+        clip.name = clip.name or printable(_absolute(clip.path).relative_to(folder).as_posix())
+    return clips
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
 
 
 def printable(path: Source) -> str:
@@ -101,17 +126,12 @@ def printable(path: Source) -> str:
 def _is_dataset(path: Path) -> bool:
     if path.exists():
         return path.suffix.lower() == ".json" and not path.is_dir()
-    from detectron2.data import DatasetCatalog
-
-    from relation_det.data.catalog import register_builtin_datasets
-
-    register_builtin_datasets()
-    return str(path) in DatasetCatalog
+    # Nothing is registered unless Detectron2 was imported, which takes seconds.
+    catalogs = sys.modules.get("detectron2.data.catalog")
+    return str(path) in BUILTIN or (catalogs is not None and str(path) in catalogs.DatasetCatalog)
 
 
 def _dataset_inputs(source: Path) -> Inputs:
-    from relation_det.data.catalog import load_dataset
-
     dataset = load_dataset(str(source))
     clips = []
     for video, group in groupby(dataset.records, lambda record: record.get("video_id")):
@@ -119,10 +139,10 @@ def _dataset_inputs(source: Path) -> Inputs:
         if video is None:
             clips += [Clip(Path(record["file_name"]), False, [record]) for record in records]
         else:
-            clips.append(Clip(Path(str(video)), True, records))
+            clips.append(Clip(Path(str(video)), True, records, str(video) or "video"))
     if not clips:
         raise InputError(f'{source} lists no pictures. Add them under "images".')
-    return Inputs(clips, dataset)
+    return Inputs(_named(clips), dataset)
 
 
 def _read_record(record: Record) -> Frame | InputError:

@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 from detectron2.structures import Instances
-from torchvision.ops import box_iou
 
 from relation_det.inference.graph import Entity, Relation, SceneGraph
 from relation_det.inference.settings import MAX_RELATIONS, SCORE_FLOOR, SHARE_OF_BEST_SCORE
+from relation_det.metrics.overlaps import iou
 
 SAME_ENTITY_IOU = 0.5
-_CANDIDATES_PER_RELATION = 20  # most of a model's best triplets repeat one another
+_CANDIDATES = 500  # most of a model's best triplets repeat one another
 
 
 def build_graph(
@@ -30,9 +30,10 @@ def build_graph(
     if min_score is None:
         best = float(scores.max()) if len(scores) else 0.0
         min_score = max(SCORE_FLOOR, SHARE_OF_BEST_SCORE * best)
+    candidates = min(len(scores), max(_CANDIDATES, 10 * max_relations))
+    min_score = max([min_score, *scores.topk(candidates).values[-1:].tolist()])
     passing = torch.nonzero((scores >= min_score) & (scores > 0))[:, 0]
-    order = scores[passing].argsort(descending=True, stable=True)
-    ranked = passing[order[: _CANDIDATES_PER_RELATION * max_relations]]
+    ranked = passing[scores[passing].argsort(descending=True, stable=True)[:candidates]]
 
     entities = _Entities(pairs, vocabulary.thing_classes)
     relations: dict[tuple[int, str, int], Relation] = {}
@@ -48,7 +49,8 @@ def build_graph(
         if len(relations) == max_relations:
             break
     height, width = pairs.image_size
-    return SceneGraph(int(width), int(height)).with_relations(relations.values())
+    graph = SceneGraph(int(width), int(height)).with_relations(relations.values())
+    return graph.with_ids(range(1, len(graph.entities) + 1))
 
 
 class _Entities:
@@ -56,7 +58,8 @@ class _Entities:
 
     def __init__(self, pairs: Instances, class_names: list[str]) -> None:
         self._pair_count = len(pairs)
-        self._boxes = torch.cat([pairs.subject_boxes.tensor, pairs.object_boxes.tensor])
+        boxes = torch.cat([pairs.subject_boxes.tensor, pairs.object_boxes.tensor])
+        self._boxes = boxes.detach().double().numpy()
         self._scores = torch.cat([pairs.subject_scores, pairs.object_scores]).tolist()
         classes = torch.cat([pairs.subject_classes, pairs.object_classes]).tolist()
         self._names = [class_names[position] for position in classes]
@@ -71,7 +74,7 @@ class _Entities:
         if not (boxes[:, 2:] > boxes[:, :2]).all():
             return None
         same_class = self._names[rows[0]] == self._names[rows[1]]
-        if same_class and box_iou(boxes[:1], boxes[1:]) >= SAME_ENTITY_IOU:
+        if same_class and iou(boxes[:1], boxes[1:])[0] >= SAME_ENTITY_IOU:
             return None
         subject, object_ = map(self._of_row, rows)
         return None if subject is object_ else (subject, object_)
@@ -84,5 +87,5 @@ class _Entities:
         self._count += 1
         x1, y1, x2, y2 = (round(side, 2) for side in self._boxes[row].tolist())
         entity = Entity(self._count, self._names[row], (x1, y1, x2, y2), self._scores[row])
-        peers.append((entity, box_iou(self._boxes[row, None], self._boxes)[0].tolist()))
+        peers.append((entity, iou(self._boxes[row], self._boxes).tolist()))
         return entity

@@ -53,7 +53,7 @@ class OutputFolder:
         for target in (self.path / name for name in names):
             if os.path.lexists(target) and target.resolve() not in self._earlier:
                 raise InputError(
-                    f"{target} is in the way: it was not written by predict, or has changed "
+                    f"{target} is in the way: it was not written by relation-det, or has changed "
                     "since. Move it, or choose another --output."
                 )
 

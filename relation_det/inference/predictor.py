@@ -62,7 +62,8 @@ class Predictor:
         if short_side is not None:
             self._cfg.defrost()
             sizes = self._cfg.INPUT
-            sizes.MAX_SIZE_TEST = round(sizes.MAX_SIZE_TEST * short_side / sizes.MIN_SIZE_TEST)
+            scale = short_side / (sizes.MIN_SIZE_TEST or short_side)  # 0 means "never resize"
+            sizes.MAX_SIZE_TEST = round(sizes.MAX_SIZE_TEST * scale)
             sizes.MIN_SIZE_TEST = short_side
 
     def __call__(self, source: Picture) -> Any:

@@ -1,7 +1,7 @@
 """Entities that keep their id through a video, and relations as intervals of time."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _FARTHEST_MOVE = 0.75
 
 @dataclass
 class _Track:
+    id: int
     entity: Entity
     seen_at: int
     velocity: np.ndarray  # of the box's centre, in pixels a frame
@@ -41,19 +42,16 @@ class Tracker:
         self._frame += 1
         self._tracks = [t for t in self._tracks if self._frame - t.seen_at <= LOST_AFTER_FRAMES]
         matches = self._match(graph.entities)
-        tracked = {}
+        ids = []
         for at, entity in enumerate(graph.entities):
             if track := matches.get(at):
-                tracked[entity] = replace(entity, id=track.entity.id)
-                track.move_to(tracked[entity], self._frame)
+                track.move_to(entity, self._frame)
             else:
                 self._last_id += 1
-                tracked[entity] = replace(entity, id=self._last_id)
-                self._tracks.append(_Track(tracked[entity], self._frame, np.zeros(2)))
-        return graph.with_relations(
-            replace(each, subject=tracked[each.subject], object=tracked[each.object])
-            for each in graph.relations
-        )
+                track = _Track(self._last_id, entity, self._frame, np.zeros(2))
+                self._tracks.append(track)
+            ids.append(track.id)
+        return graph.with_ids(ids)
 
     def _match(self, entities: tuple[Entity, ...]) -> dict[int, _Track]:
         from scipy.optimize import linear_sum_assignment

@@ -1,5 +1,6 @@
 """A scene graph drawn over its picture."""
 
+from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -60,10 +61,8 @@ def draw_graph(picture: np.ndarray, graph: SceneGraph) -> np.ndarray:
 
     anchors = {}
     for entity in graph.entities:
-        x1, y1, x2, y2 = np.clip(entity.box * scale, 1, [width - 2, height - 2] * 2)
-        corners = np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2], [x1, y1]])
-        _draw_line(canvas, corners, colour_of(entity), thickness)
-        anchors[entity] = np.array([(x1 + x2) / 2, y1])
+        corners = draw_box(canvas, entity.box * scale, colour_of(entity), thickness)
+        anchors[entity] = corners[:2].mean(axis=0)
 
     names, arrows = lay_out(graph, anchors, width, height, text_size)
     labels = [(label, DARK, colour_of(entity)) for entity, label in names.items()]
@@ -81,11 +80,24 @@ def draw_graph(picture: np.ndarray, graph: SceneGraph) -> np.ndarray:
     return canvas
 
 
+def draw_box(canvas: np.ndarray, box: np.ndarray, colour: Colour, thickness: int) -> np.ndarray:
+    """Draw an x1, y1, x2, y2 box inside the canvas; gives its corners from the top left."""
+    x1, y1, x2, y2 = np.clip(box, 1, [canvas.shape[1] - 2, canvas.shape[0] - 2] * 2)
+    corners = np.array([[x1, y1], [x2, y1], [x2, y2], [x1, y2], [x1, y1]])
+    _draw_line(canvas, corners, colour, thickness)
+    return corners
+
+
 def save_picture(path: str | Path, picture: np.ndarray) -> None:
     """Write an RGB picture in the format that the extension names."""
-    image_format = Image.registered_extensions()[Path(path).suffix.lower()]
     with atomic_write(path) as file:
-        Image.fromarray(picture).save(file, image_format, quality=88)
+        file.write(encode_picture(picture, Path(path).suffix))
+
+
+def encode_picture(picture: np.ndarray, extension: str = ".jpg") -> bytes:
+    image_format, data = Image.registered_extensions()[extension.lower()], BytesIO()
+    Image.fromarray(picture).save(data, image_format, quality=88)
+    return data.getvalue()
 
 
 def _draw_line(canvas: np.ndarray, points: np.ndarray, colour: Colour, thickness: int) -> None:

@@ -1,0 +1,72 @@
+"""The results that programs read, written as the predictions arrive."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+
+from relation_det.inference.inputs import Clip, common_folder
+from relation_det.inference.label_studio import labelling_setup, to_task
+from relation_det.inference.output_folder import OutputFolder
+from relation_det.inference.predictor import Prediction
+from relation_det.inference.tracking import IntervalFinder
+from relation_det.metrics.schema import Category, PredictionRow
+from relation_det.workflows.predict.scoring import RowMaker
+
+
+def planned(clips: list[Clip], label_studio: bool) -> list[str]:
+    names = ["predictions.json", "graphs.json"]
+    names += ["intervals.json"] if any(clip.is_video for clip in clips) else []
+    return names + (["label_studio.json", "label_studio.xml"] if label_studio else [])
+
+
+class DataFiles:
+    def __init__(
+        self, folder: OutputFolder, clips: list[Clip], row_maker: RowMaker, label_studio: bool
+    ) -> None:
+        names, classes = planned(clips, label_studio), row_maker.classes
+        categories = {
+            "categories": [*map(Category, classes.thing_ids, classes.thing_classes)],
+            "rel_categories": [*map(Category, classes.predicate_ids, classes.predicate_classes)],
+        }
+        around = {"graphs.json": (msgspec.json.encode(categories)[:-1] + b',"images":', b"}")}
+        self._files = ExitStack()
+        self._lists = {
+            Path(name).stem: self._files.enter_context(
+                folder.json_list(name, *around.get(name, ()))
+            )
+            for name in names
+            if name.endswith(".json")
+        }
+        if label_studio:
+            known = row_maker.vocabulary
+            setup = labelling_setup(known.thing_classes, known.predicate_classes)
+            folder.write("label_studio.xml", setup.encode())
+            # Label Studio serves files only from a folder below its document root.
+            self._photo_folder = common_folder(clips).name
+        self._video: Clip | None = None
+        self._finder = IntervalFinder()
+
+    def add(self, prediction: Prediction, image_id: int, rows: list[PredictionRow]) -> None:
+        clip, graph = prediction.clip, prediction.graph
+        self._lists["predictions"].extend(rows)
+        video = {"video_id": clip.name} if clip.is_video else {}
+        self._lists["graphs"].extend([{"id": image_id, **video, **graph.to_dict()}])
+        if clip.is_video:
+            if clip is not self._video:
+                self._finish_video()
+                self._video = clip
+            self._finder.add(graph)
+        elif "label_studio" in self._lists:
+            picture = Path(self._photo_folder, clip.name).as_posix()
+            self._lists["label_studio"].extend([to_task(graph, picture)])
+
+    def close(self) -> None:
+        with self._files:
+            self._finish_video()
+
+    def _finish_video(self) -> None:
+        if video := self._video:
+            intervals = ({"video_id": video.name, **vars(each)} for each in self._finder.intervals)
+            self._lists["intervals"].extend(intervals)
+        self._finder = IntervalFinder()

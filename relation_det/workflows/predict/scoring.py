@@ -1,0 +1,102 @@
+"""Prediction rows under the ids that scoring expects, and how a frame fares against its truth."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from detectron2.structures import Instances
+
+from relation_det.data.dataset import Record, RelationDataset, types_in
+from relation_det.data.writer import to_scene_graph
+from relation_det.evaluation.rows import ids_by_name, prediction_rows
+from relation_det.inference.graph import Relation, SceneGraph
+from relation_det.metrics.errors import InputError
+from relation_det.metrics.failures import find_failures
+from relation_det.metrics.overlaps import pair_overlap
+from relation_det.metrics.precision import PrecisionProtocol
+from relation_det.metrics.protocols import find_protocol
+from relation_det.metrics.schema import PredictionRow
+
+_SAME_BOX = 0.5
+
+
+class RowMaker:
+    """Uses the ids of the input's annotation file, matched by name; without one, the model's."""
+
+    def __init__(self, vocabulary: Any, dataset: RelationDataset | None) -> None:
+        self.vocabulary = vocabulary
+        self.notes: list[str] = []
+        has_classes = dataset and dataset.thing_classes and dataset.predicate_classes
+        self.classes = target = dataset if has_classes else vocabulary
+        self._things = self._match(vocabulary.thing_classes, target.thing_classes, target.thing_ids)
+        self._predicates = self._match(
+            vocabulary.predicate_classes, target.predicate_classes, target.predicate_ids
+        )
+        group_of = dict(zip(target.predicate_ids, target.predicate_groups, strict=False))
+        self._groups = [group_of.get(id_) for id_ in self._predicates]
+        self._scored = np.array(_scored_triplets(target) if has_classes else [], np.int64)
+
+    def rows(self, pairs: Instances, image_id: int) -> list[PredictionRow]:
+        ids = self._things, self._predicates
+        return prediction_rows(pairs, image_id, *ids, self._groups, self._scored)
+
+    def _match(self, known: list[str], names: list[str], ids: list[int]) -> list[int | None]:
+        matched = ids_by_name(known, names, ids)
+        found = set(matched)
+        missing = [name for name, id_ in zip(names, ids, strict=True) if id_ not in found]
+        if len(missing) == len(names):
+            raise InputError(
+                f"the model knows none of the annotation file's classes, such as {names[0]!r}. "
+                "Give --weights trained on them, or give the pictures' folder as the input."
+            )
+        if missing:
+            self.notes.append(
+                f"The model does not know {len(missing)} of the file's {len(names)} classes: "
+                + ", ".join(missing[:10])
+            )
+        return matched
+
+
+def _scored_triplets(dataset: RelationDataset) -> list[tuple[int, int, int]]:
+    """The types whose every prediction counts, because average precision has no cutoff."""
+    if not isinstance(find_protocol(dataset.protocol), PrecisionProtocol):
+        return []
+    types = [triplet[:3] for triplet in dataset.triplet_classes] or types_in(dataset.records)
+    things, predicates = dataset.thing_ids, dataset.predicate_ids
+    return [(things[s], predicates[p], things[o]) for s, p, o in types]
+
+
+def judge(
+    record: Record, dataset: RelationDataset, rows: list[PredictionRow]
+) -> tuple[SceneGraph, list[str], Counter[str]]:
+    """A frame's true graph; for each relation of it, "found" or the kind of failure; and the
+    count of each outcome, in which repeated relations count as the benchmark counts them."""
+    # Only this frame's own types matter, and thousands of others would be read for each frame.
+    alone = replace(dataset, records=[record], triplet_classes=[])
+    failures = find_failures(dataset.protocol, to_scene_graph(alone), rows)
+    kinds = {failure["relation_id"]: failure["kind"] for failure in failures}
+    outcomes = [kinds.get(at + 1, "found") for at in range(len(record["relations"]))]
+    first_outcome: dict[tuple, str] = {}
+    for relation, outcome in zip(record["relations"], outcomes, strict=True):
+        first_outcome.setdefault(tuple(relation), outcome)
+    return SceneGraph.from_record(record, dataset), list(first_outcome.values()), Counter(outcomes)
+
+
+def is_in(truth: SceneGraph, relation: Relation) -> bool:
+    """Whether the truth has this triplet, with both boxes overlapping enough."""
+
+    def names(each: Relation) -> list[str]:
+        return [each.subject.name, each.predicate, each.object.name]
+
+    def same_names(true: Relation) -> bool:
+        pairs = zip(names(relation), names(true), strict=True)
+        return all(ids_by_name([name], [true_name], [1]) == [1] for name, true_name in pairs)
+
+    def boxes(each: Relation) -> np.ndarray:
+        return np.array([[each.subject.box], [each.object.box]], float)
+
+    return any(
+        same_names(true) and pair_overlap(*boxes(relation), *boxes(true))[0] >= _SAME_BOX
+        for true in truth
+    )

@@ -1,0 +1,1 @@
+from tests.inference.scenes import blocks  # noqa: F401
