@@ -21,17 +21,18 @@ _SELECTIONS = {
 }
 
 
+def plain_name(name: str) -> str:
+    """A class name without what varies between datasets: letter case, and "_" for " "."""
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
 def ids_by_name(
     names: Sequence[str], target_names: Sequence[str], target_ids: Sequence[int]
 ) -> list[int | None]:
-    """The target's id for each name, or None. Case and "_" for " " matter only to tell two apart."""
-
-    def plain(name: str) -> str:
-        return " ".join(name.replace("_", " ").casefold().split())
-
+    """The target's id for each name, or None. An exact match goes before a plain one."""
     exact = dict(zip(target_names, target_ids, strict=True))
-    loose = {plain(name): id for name, id in exact.items()}
-    return [exact.get(name, loose.get(plain(name))) for name in names]
+    plain = {plain_name(name): id for name, id in exact.items()}
+    return [exact.get(name, plain.get(plain_name(name))) for name in names]
 
 
 def prediction_rows(
