@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from relation_det.data.dataset import Record
 from relation_det.metrics.errors import InputError
@@ -19,7 +19,16 @@ PICTURE_SUFFIXES = frozenset(
 )
 # Pillow opens more, but hands some (EPS) to other programs.
 _FORMATS = {"JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM"}
-_QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap width and height.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_QUARTER_TURNS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 
 Image.init()
@@ -29,21 +38,17 @@ _AVAILABLE_FORMATS = [name for name in Image.ID if name in _FORMATS]
 def read_picture(path: str | PathLike[str], apply_exif: bool = True) -> np.ndarray:
     """A picture as (height, width, 3) uint8 RGB. Transparent parts become white."""
     with _open(path) as picture:
-        if apply_exif:
-            ImageOps.exif_transpose(picture, in_place=True)
-        return np.array(to_rgb(picture))
+        picture.load()
+        turn = _turn(picture) if apply_exif else None
+        return np.array(to_rgb(picture if turn is None else picture.transpose(turn)))
 
 
 def picture_size(path: str | PathLike[str], apply_exif: bool = True) -> tuple[int, int]:
     """The (width, height) that `read_picture` would give, from the file's header."""
     with _open(path) as picture:
         width, height = picture.size
-        # Pillow turns a TIFF itself; and a PNG's own `getexif` would decode all its pixels.
-        if apply_exif and picture.format != "TIFF":
-            orientation = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
-            if orientation in _QUARTER_TURNS:
-                return height, width
-        return width, height
+        swapped = apply_exif and _turn(picture) in _QUARTER_TURNS
+        return (height, width) if swapped else (width, height)
 
 
 def size_if_readable(path: str, apply_exif: bool = True) -> tuple[int, int]:
@@ -56,15 +61,19 @@ def size_if_readable(path: str, apply_exif: bool = True) -> tuple[int, int]:
 
 def read_frame(record: Record) -> np.ndarray:
     """The picture that a record's boxes refer to, as (height, width, 3) uint8 RGB."""
-    if "video_file" in record:
-        from relation_det.data.video import read_video_frame
-
-        rgb = read_video_frame(record["video_file"], record["frame_id"])
-    else:
-        rgb = read_picture(record["file_name"], record.get("apply_exif", True))
+    rgb = read_pixels(record)
     if disagreement := size_disagreement(record, rgb.shape[1], rgb.shape[0]):
         raise InputError(disagreement)
     return rgb
+
+
+def read_pixels(record: Record) -> np.ndarray:
+    """As `read_frame`, whatever the picture's size."""
+    if "video_file" in record:
+        from relation_det.data.video import read_video_frame
+
+        return read_video_frame(record["video_file"], record["frame_id"])
+    return read_picture(record["file_name"], record.get("apply_exif", True))
 
 
 def size_disagreement(record: Record, width: int, height: int) -> str | None:
@@ -102,6 +111,17 @@ def _open(path: str | PathLike[str]) -> Iterator[Image.Image]:
         raise InputError(f"{path} is not a picture we can read. Save it as JPEG or PNG.") from None
     except _DECODING_ERRORS as error:
         raise InputError(f"{path} cannot be read ({error}). Replace the file.") from None
+
+
+def _turn(picture: Image.Image) -> Image.Transpose | None:
+    """What sets a picture upright. Unlike `ImageOps.exif_transpose`, this survives broken EXIF."""
+    if picture.format == "TIFF":  # Pillow has turned it already.
+        return None
+    try:
+        # The base method, since a PNG's own would decode all its pixels.
+        return _TURNS.get(Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1))
+    except _DECODING_ERRORS:
+        return None
 
 
 def to_rgb(picture: Image.Image) -> Image.Image:

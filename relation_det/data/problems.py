@@ -7,7 +7,7 @@ from functools import cache
 from typing import Literal
 
 from relation_det.data.dataset import Problem, Record, RelationDataset
-from relation_det.data.pictures import picture_size, read_picture, size_disagreement
+from relation_det.data.pictures import picture_size, read_pixels, size_disagreement
 from relation_det.metrics.errors import InputError
 
 Depth = Literal["quick", "headers", "pixels"]
@@ -49,10 +49,10 @@ def _picture_problems(records: list[Record], depth: Depth) -> Iterator[Problem]:
         if position % step:
             continue
         try:
-            if "video_file" in record:
+            if depth == "pixels":
+                size = read_pixels(record).shape[1::-1]
+            elif "video_file" in record:
                 size = video_size(path)
-            elif depth == "pixels":
-                size = read_picture(path, record.get("apply_exif", True)).shape[1::-1]
             else:
                 size = picture_size(path, record.get("apply_exif", True))
         except InputError as error:
@@ -91,7 +91,8 @@ def _dataset_problems(dataset: RelationDataset) -> Iterator[Problem]:
 
 def _graph_problems(record: Record) -> Iterator[Problem]:
     def problem(kind: str, detail: str) -> Problem:
-        return Problem(kind, f"image {record['image_id']} ({record['file_name']}): {detail}")
+        name = record["file_name"].rpartition(os.sep)[2]
+        return Problem(kind, f"image {record['image_id']} ({name}): {detail}")
 
     width, height, relations = record["width"], record["height"], record["relations"]
     for box in record["annotations"]:
@@ -103,9 +104,9 @@ def _graph_problems(record: Record) -> Iterator[Problem]:
                 "box outside the picture", f"the box {_corners(box)} leaves {width}x{height}."
             )
     if repeats := len(relations) - len(set(relations)):
-        yield problem("repeated relation", f"{repeats} relations repeat another exactly.")
+        yield problem("repeated relation", f"exact repeats: {repeats}.")
     if loops := sum(s == o for s, _, o in relations):
-        yield problem("box related to itself", f"in {loops} relations the subject is the object.")
+        yield problem("box related to itself", f"relations whose subject is their object: {loops}.")
 
 
 def _corners(box: dict) -> str:

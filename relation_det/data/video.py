@@ -54,7 +54,7 @@ def read_video(path: str | PathLike[str], fps: float | None = None) -> Iterator[
     if fps is not None and not 0 < fps < math.inf:
         raise InputError(f"the frame rate must be above 0, not {fps}.")
     with _open(path) as (container, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         rate = _rate(stream) or 25
         start, seconds, last_slot, number = None, -1 / rate, -1, 0
         for number, frame in enumerate(container.decode(stream), 1):
@@ -117,7 +117,10 @@ def _open(
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise _no_frames(path)
-            if stream.width * stream.height > MAX_FRAME_MEGAPIXELS * 1e6:
+            if (
+                stream.codec_context.width * stream.codec_context.height
+                > MAX_FRAME_MEGAPIXELS * 1e6
+            ):
                 raise InputError(f"{path} has frames of over {MAX_FRAME_MEGAPIXELS} megapixels.")
             yield container, stream
     except av.FFmpegError as error:

@@ -37,7 +37,7 @@ def convert_dataset(name_or_path: str, output: Path) -> RelationDataset:
 
 
 def _is_replaceable(path: Path) -> bool:
-    """Empty, or ending just as the writer ends a file: reformatted or edited files do not."""
+    """Empty, or ending just as the writer ends a file."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - 100, 0))
         end = file.read()

@@ -16,6 +16,7 @@ Box = tuple[float, float, float, float]
 Entity = tuple[int, Box]
 """A position in `thing_classes`, and a box."""
 Triplet = tuple[Entity, int, Entity]
+_MAX_COORDINATE = 1e8
 
 
 def inclusive_box(x1: float, y1: float, x2: float, y2: float) -> Box:
@@ -48,8 +49,8 @@ def graph_fields(triplets: Iterable[Triplet], entities: Iterable[Entity] = ()) -
 
 
 def annotation(category: int, box: Sequence[float]) -> dict[str, Any]:
-    if not math.isfinite(sum(box)):
-        raise ValueError(f"the box {list(box)} is not four numbers")
+    if not math.hypot(*box) <= _MAX_COORDINATE:  # Also true for NaN.
+        raise ValueError(f"the box {list(box)} is in no picture")
     return {"bbox": list(box), "bbox_mode": XYXY_ABS, "category_id": category}
 
 

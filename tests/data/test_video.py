@@ -1,0 +1,79 @@
+import tracemalloc
+
+import cv2
+import numpy as np
+import pytest
+
+from relation_det import InputError
+from relation_det.data.video import read_video, read_video_frame, video_info
+from tests.data.builders import shown_number, write_video
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.avi", "mpeg4"), ("a.ts", "libx264")],
+)
+def test_frames_in_order_and_by_number(tmp_path, name, codec):
+    path = write_video(tmp_path / name, codec=codec)
+    frames = list(read_video(path))
+    assert [(f.number, shown_number(f.rgb)) for f in frames] == [(n, n) for n in range(1, 31)]
+    assert [frame.seconds for frame in frames] == pytest.approx(np.arange(30) / 10)
+    for frame in frames[::-1]:
+        assert np.array_equal(read_video_frame(str(path), frame.number), frame.rgb)
+    for number in 0, 31:
+        with pytest.raises(InputError, match=f"no frame {number}"):
+            read_video_frame(str(path), number)
+
+
+@pytest.mark.parametrize(
+    ("fps", "numbers"), [(2, [1, 16, 31, 46]), (0.5, [1]), (100, list(range(1, 61)))]
+)
+def test_a_chosen_rate(tmp_path, fps, numbers):
+    path = write_video(tmp_path / "a.mkv", frames=60, rate=30)
+    assert [frame.number for frame in read_video(path, fps)] == numbers
+
+
+def test_a_variable_rate_keeps_its_times(tmp_path):
+    path = write_video(tmp_path / "a.mp4", times=[0, 1, 2, 10, 11, 30])
+    assert [f.seconds for f in read_video(path)] == pytest.approx([0, 0.1, 0.2, 1, 1.1, 3])
+    assert [f.number for f in read_video(path, fps=1)] == [1, 4, 6]
+
+
+@pytest.mark.parametrize("rotation", [90, 180, -90])
+def test_phone_videos_stand_as_in_opencv(tmp_path, rotation):
+    path = write_video(tmp_path / "a.mp4", frames=3, rotation=rotation)
+    expected = cv2.VideoCapture(str(path)).read()[1][..., ::-1]
+    rgb = next(read_video(path)).rgb
+    assert rgb[2, 2, 0] < 50
+    assert np.abs(rgb.astype(int) - expected).mean() < 2
+    assert video_info(path)[:2] == ((64, 48) if rotation == 180 else (48, 64))
+
+
+def test_a_real_video(shared):
+    path = shared / "data/video/one-by-one-person-detection.mp4"
+    assert video_info(path) == (768, 432, 10, 20, 200)
+    tracemalloc.start()
+    count = sum(1 for _ in read_video(path))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 200
+    assert peak < 10 * 768 * 432 * 3
+
+
+def test_a_name_with_a_colon(tmp_path, monkeypatch):
+    write_video(tmp_path / "cam:1.mp4", frames=2)
+    monkeypatch.chdir(tmp_path)
+    assert len(list(read_video("cam:1.mp4"))) == 2
+
+
+def test_a_playlist_does_not_open_other_files(tmp_path):
+    write_video(tmp_path / "other.mp4")
+    (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    with pytest.raises(InputError, match="not a video"):
+        list(read_video(tmp_path / "a.mp4"))
+
+
+@pytest.mark.parametrize("fps", [0, -1, float("nan")])
+def test_a_bad_rate(tmp_path, fps):
+    with pytest.raises(InputError, match="above 0"):
+        list(read_video(tmp_path / "a.mp4", fps))
