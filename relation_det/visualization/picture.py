@@ -26,34 +26,36 @@ PALETTE: list[Colour] = [
     (170, 180, 255),
 ]
 DARK: Colour = (20, 22, 28)
-_SMALLEST_LONG_SIDE, _LARGEST_LONG_SIDE, _MOST_PIXELS = 960, 4096, 1280 * 960
-_ROOM_FOR_LABELS = 160
+_LARGEST_LONG_SIDE, _MOST_PIXELS = 4096, 1280 * 960
+_LONG_SIDE_FOR_LABELS, _SHORT_SIDE_FOR_LABELS = 960, 160
 
 
 def colour_of(entity: Entity) -> Colour:
     return PALETTE[(entity.id - 1) % len(PALETTE)]
 
 
-def fit_for_viewing(picture: np.ndarray) -> np.ndarray:
-    """Enlarge a small picture until labels fit on it, or shrink a large one to a screen."""
+def fit_for_viewing(picture: np.ndarray, least_long_side: int = 480) -> np.ndarray:
+    """Enlarge a small picture, or shrink a large one to a screen."""
     height, width = picture.shape[:2]
     long_side = max(height, width)
     scale = min(
-        max(1.0, _SMALLEST_LONG_SIDE / long_side),
+        max(1.0, least_long_side / long_side),
         _LARGEST_LONG_SIDE / long_side,
         (_MOST_PIXELS / (height * width)) ** 0.5,
     )
     if 0.99 < scale <= 1:
         return picture
     size = max(1, round(width * scale)), max(1, round(height * scale))
-    return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BILINEAR, None, 2))
+    return cv2.resize(
+        picture, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    )
 
 
 def draw_graph(picture: np.ndarray, graph: SceneGraph) -> np.ndarray:
     """A copy of an RGB picture (H, W, 3), at a size for viewing, with boxes, arrows and labels."""
-    picture = fit_for_viewing(picture)
+    picture = fit_for_viewing(picture, _LONG_SIDE_FOR_LABELS)
     scale = np.array([picture.shape[1] / graph.width, picture.shape[0] / graph.height] * 2)
-    below, beside = (max(0, _ROOM_FOR_LABELS - side) for side in picture.shape[:2])
+    below, beside = (max(0, _SHORT_SIDE_FOR_LABELS - side) for side in picture.shape[:2])
     canvas = cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=DARK)
     height, width = canvas.shape[:2]
     text_size = max(13, round((height * width) ** 0.5 / 56))

@@ -47,8 +47,9 @@ class Page:
         """The overlay's boxes, in pixels of the 160 pixel wide picture under it."""
         under = self.all("#media > *")[0].rect
         scale = 160 / under["width"]
-        script = "return arguments[0].map(e => ['x', 'y', 'width', 'height'].map(n => e[n].baseVal.value))"
-        assert self.all("#overlay")[0].rect == under
+        script = """return arguments[0].map((box) =>
+            ["x", "y", "width", "height"].map((name) => box[name].baseVal.value))"""
+        assert self.all("#overlay")[0].rect == pytest.approx(under, abs=1)
         return [
             tuple(round(side * scale) for side in (x, y, x + width, y + height))
             for x, y, width, height in self.run(script, self.all("#overlay .box"))

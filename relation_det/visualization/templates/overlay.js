@@ -1,5 +1,7 @@
 // Boxes, names and arrows over the picture. Users' text only ever goes in as text nodes.
 
+const DARK = "#14161c";
+const ROOM_FOR_ARROWS = 24;
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const colourOf = (entity) => data.palette[(entity.id - 1) % data.palette.length];
@@ -32,19 +34,20 @@ function drawOverlay(frame, relations, lit) {
   if (lit) shadeOutside(overlay, boxes.values(), { width, height });
   const lines = svg(overlay, "g", { class: lit ? "lit" : "" });
   const placed = [];
-  const label = (text, x, y, ink, paper) =>
-    drawLabel(overlay, text, { x, y }, ink, paper, placed, { width, height });
+  const label = (text, anchor, style) =>
+    drawLabel(overlay, text, anchor, style, placed, { width, height });
 
   const names = new Map();
   for (const [entity, box] of boxes) {
     svg(lines, "rect", { ...box, class: "box", stroke: colourOf(entity) });
-    names.set(entity, label(nameOf(entity), box.x + box.width / 2, box.y, "#14161c", colourOf(entity)));
+    const style = { ink: DARK, paper: colourOf(entity), room: ROOM_FOR_ARROWS };
+    names.set(entity, label(nameOf(entity), { x: box.x + box.width / 2, y: box.y }, style));
   }
   for (const group of groupBy(relations, (each) => `${each.subject.id} ${each.object.id}`)) {
     const { subject, object } = group[0];
     const middle = drawArrow(lines, names.get(subject), names.get(object), colourOf(subject));
     const text = group.map((relation) => relation.predicate).join(", ");
-    label(text, middle.x, middle.y, colourOf(subject), "#14161c");
+    label(text, middle, { ink: colourOf(subject), paper: DARK, room: 0 });
   }
 }
 
@@ -65,7 +68,7 @@ function shadeOutside(overlay, boxes, size) {
 }
 
 // Draws at the nearest free place above or below `anchor`, and gives that place.
-function drawLabel(overlay, text, anchor, ink, paper, placed, size) {
+function drawLabel(overlay, text, anchor, { ink, paper, room }, placed, size) {
   const plate = svg(overlay, "rect", { class: "plate", fill: paper, rx: 3 });
   const words = svg(overlay, "text", { fill: ink, "text-anchor": "middle" }, text);
   const width = words.getComputedTextLength() + 10;
@@ -73,7 +76,7 @@ function drawLabel(overlay, text, anchor, ink, paper, placed, size) {
   const x = Math.max(width / 2, Math.min(anchor.x, size.width - width / 2));
   const wanted = Math.max(height / 2, Math.min(anchor.y, size.height - height / 2));
   const isFree = (y) => y >= height / 2 && y <= size.height - height / 2 && placed.every((other) =>
-    Math.abs(other.x - x) >= (other.width + width) / 2 || Math.abs(other.y - y) > height);
+    Math.abs(other.x - x) >= (other.width + width) / 2 + room || Math.abs(other.y - y) > height + room);
   const steps = Array.from({ length: 120 }, (_, step) => wanted + (step % 2 ? -2 : 2) * step);
   const y = steps.find(isFree) ?? wanted;
   const rectangle = { x: x - width / 2, y: y - height / 2, width, height };

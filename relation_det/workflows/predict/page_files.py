@@ -20,7 +20,7 @@ from relation_det.visualization.diagram import draw_diagram
 from relation_det.visualization.picture import draw_graph, encode_picture, fit_for_viewing
 from relation_det.visualization.report import Entry, render_report
 from relation_det.visualization.video import video_writer
-from relation_det.workflows.predict.scoring import is_in, judge
+from relation_det.workflows.predict.scoring import are_in, judge
 
 SLIDER_RELATIONS = 40  # how far below the threshold a photo's slider reaches
 
@@ -140,8 +140,8 @@ class PageFiles:
             details["truth"] = _without_path(truth)
             for true, outcome in zip(details["truth"]["relations"], outcomes, strict=True):
                 true["outcome"] = outcome
-            for predicted, relation in zip(details["relations"], graph, strict=True):
-                predicted["correct"] = is_in(truth, relation)
+            for predicted, correct in zip(details["relations"], are_in(truth, graph), strict=True):
+                predicted["correct"] = correct
         return details
 
 

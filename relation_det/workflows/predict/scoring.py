@@ -83,20 +83,19 @@ def judge(
     return SceneGraph.from_record(record, dataset), list(first_outcome.values()), Counter(outcomes)
 
 
-def is_in(truth: SceneGraph, relation: Relation) -> bool:
-    """Whether the truth has this triplet, with both boxes overlapping enough."""
+def are_in(truth: SceneGraph, graph: SceneGraph) -> list[bool]:
+    """For each of the graph's relations: does the truth have it, with both boxes near enough?"""
 
-    def names(each: Relation) -> list[str]:
-        return [each.subject.name, each.predicate, each.object.name]
+    def boxes(of: SceneGraph) -> np.ndarray:
+        ends = [(each.subject.box, each.object.box) for each in of]
+        return np.array(ends, float).reshape(-1, 2, 4).transpose(1, 0, 2)
 
-    def same_names(true: Relation) -> bool:
-        pairs = zip(names(relation), names(true), strict=True)
-        return all(ids_by_name([name], [true_name], [1]) == [1] for name, true_name in pairs)
+    def same_names(a: Relation, b: Relation) -> bool:
+        names = [(each.subject.name, each.predicate, each.object.name) for each in (a, b)]
+        return all(ids_by_name([x], [y], [1]) == [1] for x, y in zip(*names, strict=True))
 
-    def boxes(each: Relation) -> np.ndarray:
-        return np.array([[each.subject.box], [each.object.box]], float)
-
-    return any(
-        same_names(true) and pair_overlap(*boxes(relation), *boxes(true))[0] >= _SAME_BOX
-        for true in truth
-    )
+    fits = pair_overlap(*boxes(graph)[:, :, None], *boxes(truth)[:, None]) >= _SAME_BOX
+    return [
+        any(same_names(relation, truth.relations[at]) for at in np.flatnonzero(row))
+        for relation, row in zip(graph, fits, strict=True)
+    ]
