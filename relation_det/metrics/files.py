@@ -78,6 +78,8 @@ def _in_plain_words(error: msgspec.ValidationError) -> str:
         problem = "null, NaN or infinite. Every number must be finite"
     elif re.search(r"bbox\[[23]\]$", place) and ">= 0" in problem:
         problem = "negative size. A box is [x, y, width, height]"
+    elif "score" in place and ">= 0" in problem:
+        problem = "negative or NaN. Give probabilities, not logits"
     return f"{place}: {problem}." if place else f"{problem}."
 
 

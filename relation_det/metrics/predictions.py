@@ -143,17 +143,16 @@ def _row_of(predictions: Predictions, triplet: int) -> int:
 
 def _refuse_object_first(predictions: Predictions, truth: Truth, name: str) -> None:
     is_reversed = np.array([predicate.reversed for predicate in truth.predicates], bool)
-    subjects = truth.relations.subject
     # Only where one class is always the subject can the order be told from the classes.
-    if not is_reversed.any() or not len(subjects) or subjects.min() != subjects.max():
+    if not is_reversed.any() or (person := truth.only_subject) is None:
         return
     pairs = predictions.pairs
-    is_flipped = (pairs.object == subjects[0]) & (pairs.subject != subjects[0])
+    is_flipped = (pairs.object == person) & (pairs.subject != person)
     flipped = ranges(predictions.starts()[is_flipped], pairs.length[is_flipped])
     for at in flipped[is_reversed[predictions.predicate[flipped]]][:1]:
         predicate = truth.predicates[predictions.predicate[at]].name
         raise InputError(
             f"{name}: row [{_row_of(predictions, at)}]: the reversed (spatial) predicate "
-            f"{predicate!r} is given object first. Give {truth.categories[subjects[0]].name!r} as "
+            f"{predicate!r} is given object first. Give {truth.categories[person].name!r} as "
             "the subject for every predicate: reversed ones are flipped only for display."
         )

@@ -62,6 +62,12 @@ class Truth:
         }
 
     @cached_property
+    def only_subject(self) -> int | None:
+        """The class of every relation's subject, if there is just one."""
+        subjects = np.flatnonzero(np.bincount(self.relations.subject))
+        return int(subjects[0]) if len(subjects) == 1 else None
+
+    @cached_property
     def _type_index(self) -> Index:
         return Index(_type_keys(*self.types[:3], len(self.categories), len(self.predicates)))
 
