@@ -76,6 +76,11 @@ def read_pixels(record: Record) -> np.ndarray:
     return read_picture(record["file_name"], record.get("apply_exif", True))
 
 
+def source_file(record: Record) -> str:
+    """The picture or video that `read_frame` opens."""
+    return record.get("video_file") or record["file_name"]
+
+
 def size_disagreement(record: Record, width: int, height: int) -> str | None:
     """Why a record's boxes do not fit a picture of this size, or None if they do."""
     expected = record.get("width", width), record.get("height", height)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Literal
 
 from relation_det.data.dataset import Problem, Record, RelationDataset
-from relation_det.data.pictures import picture_size, read_pixels, size_disagreement
+from relation_det.data.pictures import picture_size, read_pixels, size_disagreement, source_file
 from relation_det.metrics.errors import InputError
 
 Depth = Literal["quick", "headers", "pixels"]
@@ -42,7 +42,7 @@ def _picture_problems(records: list[Record], depth: Depth) -> Iterator[Problem]:
     video_size = cache(_video_size)
     step = len(records) // QUICK_HEADERS + 1 if depth == "quick" else 1
     for position, record in enumerate(records):
-        path = record.get("video_file", record["file_name"])
+        path = source_file(record)
         if not os.path.isfile(path):  # noqa: PTH113 (a Path costs more than the check)
             yield Problem("missing file", f"{path} is missing. Put it there.", fatal=True)
             continue

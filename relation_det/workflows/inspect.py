@@ -9,7 +9,7 @@ from pathlib import Path
 from relation_det.data.catalog import annotation_file, collector_paused, load_dataset
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.formats import read_annotation_file
-from relation_det.data.pictures import read_frame
+from relation_det.data.pictures import read_frame, source_file
 from relation_det.data.problems import find_problems
 from relation_det.metrics.errors import InputError
 from relation_det.workflows.inspect_summary import Summary, summarise
@@ -72,5 +72,5 @@ def _in_sampling_order(records: list[Record]) -> Iterator[Record]:
     """The same shuffle each time, those with relations first, less the missing pictures."""
     shuffled = random.Random(0).sample(records, len(records))
     for record in sorted(shuffled, key=lambda record: not record["relations"]):
-        if os.path.isfile(record.get("video_file", record["file_name"])):  # noqa: PTH113
+        if os.path.isfile(source_file(record)):  # noqa: PTH113
             yield record

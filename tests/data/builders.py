@@ -31,7 +31,7 @@ def write_video(path, frames=30, rate=10, codec="libx264", times=None, rotation=
     """Frame n (from 1) is grey at level 8n, with a white top left corner."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=rate, options={"g": "7", "bf": "2"})
+        stream = container.add_stream(codec, rate=rate, options={"g": "7", "bf": "2", "qmax": "4"})
         encoder = stream.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = 64, 48, "yuv420p"
         if rotation:

@@ -111,7 +111,8 @@ def _record(
     sizes = ((r.original_width, r.original_height) for r in results)
     stated = next(((round(w), round(h)) for w, h in sizes if w and h and min(w, h) > 1), None)
     width, height = stated or size_if_readable(file_name)
-    boxes, positions = [], {}
+    boxes: list[dict[str, Any]] = []
+    positions = {}
     for region_id, value, names in _rectangles(results):
         if not width:
             raise InputError(

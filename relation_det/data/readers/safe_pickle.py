@@ -6,6 +6,7 @@ Inert stand-ins keep the bytes instead, which also spares decoding the arrays th
 
 import pickle
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ def _from_buffer(data: bytes, dtype: _Dtype, shape: tuple, order: str) -> Pickle
     return array
 
 
-_STAND_INS = {
+_STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
     ("_codecs", "encode"): _as_bytes,
     ("__builtin__", "bytes"): _as_bytes,
     ("builtins", "bytes"): _as_bytes,

@@ -28,7 +28,7 @@ def read_scene_graph_file(path: Path, text: JsonText) -> RelationDataset:
     predicate_at = {predicate.id: position for position, predicate in enumerate(predicates)}
 
     folder = f"{path.parent}{os.sep}"
-    records = [_empty_record(image, folder, thing_at) for image in graph.images]
+    records = [_empty_record(image, path, folder, thing_at) for image in graph.images]
     place_in_record = []
     for box, owner in zip(graph.annotations, links.annotation_image.tolist(), strict=True):
         x, y, width, height = box.bbox
@@ -115,7 +115,7 @@ def _real_classes(classes: list, *uses: schema.Array) -> list:
     return sorted(real, key=lambda entry: entry.id)
 
 
-def _empty_record(image: schema.Image, folder: str, thing_at: dict[int, int]) -> Record:
+def _empty_record(image: schema.Image, path: Path, folder: str, thing_at: dict[int, int]) -> Record:
     record: Record = {
         "file_name": _resolve(folder, image.file_name),
         "image_id": image.id,
@@ -134,7 +134,9 @@ def _empty_record(image: schema.Image, folder: str, thing_at: dict[int, int]) ->
         record["frame_id"] = image.frame_id
     if image.video_file is not None:
         if image.frame_id is None:
-            raise InputError(f'image {image.id} has a "video_file". Give it a "frame_id" too.')
+            raise InputError(
+                f'{path}: image {image.id} has a "video_file", so it needs a "frame_id".'
+            )
         record["video_file"] = _resolve(folder, image.video_file)
     if image.known_categories is not None:
         record["known_categories"] = [thing_at[class_id] for class_id in image.known_categories]
