@@ -5,16 +5,14 @@ imports the heavy libraries inside `run`, so that `--help` and `evaluate` start 
 """
 
 import argparse
-import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 
-from relation_det.metrics.errors import InputError
+from relation_det.cli.status import exit_status
 
 COMMANDS = ["train", "predict", "evaluate", "inspect", "convert", "export", "demo"]
-USER_MISTAKE = 2
-INTERRUPTED = 130
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -35,16 +33,4 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
-    try:
-        return args.run(args) or 0
-    except (InputError, OSError) as error:
-        message = str(error)
-    except ModuleNotFoundError as error:
-        message = (
-            f"this command needs {error.name}, which is not installed.\nIn a clone of "
-            'relation_det, run `make env`; or, beside Detectron2, `pip install ".[models,export]"`.'
-        )
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    print(f"relation-det {args.command}: {message}", file=sys.stderr)
-    return USER_MISTAKE
+    return exit_status(args.command, partial(args.run, args))

@@ -1,1 +1,1 @@
-"""Training."""
+"""Training and scoring runs, on one process or many."""

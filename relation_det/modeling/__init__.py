@@ -1,1 +1,7 @@
-"""The networks, their losses and the meta-architectures."""
+"""PST and DDS. Importing this package registers them, and our backbones, with Detectron2."""
+
+from relation_det.modeling import backbones
+from relation_det.modeling.loading import load_model
+from relation_det.modeling.meta_arch import DDS, PST, RelationModel
+
+__all__ = ["DDS", "PST", "RelationModel", "backbones", "load_model"]

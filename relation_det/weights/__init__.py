@@ -1,1 +1,1 @@
-"""Weight files: ours, DETR's and QPIC's."""
+"""Files of weights: our checkpoints, DETR's and QPIC's. Opening one never runs code."""

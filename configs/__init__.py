@@ -1,0 +1,1 @@
+"""The configs, installed as `relation_det.configs`."""

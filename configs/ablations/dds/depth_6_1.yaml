@@ -1,0 +1,7 @@
+# Section 5.2: the depth of the spatial decoders.
+_BASE_: ../../hico/dds_R_50.yaml
+MODEL:
+  DDS:
+    OBJECT_DECODER_LAYERS: 6
+    RELATION_DECODER_LAYERS: 1
+OUTPUT_DIR: output/dds_depth_6_1

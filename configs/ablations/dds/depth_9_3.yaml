@@ -1,0 +1,7 @@
+# Section 5.2: the depth of the spatial decoders.
+_BASE_: ../../hico/dds_R_50.yaml
+MODEL:
+  DDS:
+    OBJECT_DECODER_LAYERS: 9
+    RELATION_DECODER_LAYERS: 3
+OUTPUT_DIR: output/dds_depth_9_3

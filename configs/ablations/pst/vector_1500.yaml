@@ -1,0 +1,6 @@
+# Table 7.
+_BASE_: vector_vanilla.yaml
+MODEL:
+  RELATION:
+    NUM_QUERIES: 1500
+OUTPUT_DIR: output/pst_vector_1500

@@ -1,0 +1,26 @@
+"""A user's mistake ends in a short message and status 2, with no traceback."""
+
+import sys
+from collections.abc import Callable
+
+from relation_det.metrics.errors import InputError
+
+USER_MISTAKE = 2
+INTERRUPTED = 130
+
+
+def exit_status(command: str, work: Callable[[], object]) -> int:
+    try:
+        result = work()
+        return result if isinstance(result, int) else 0
+    except (InputError, OSError) as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        message = (
+            f"this command needs {error.name}, which is not installed.\nIn a clone of "
+            'relation_det, run `make env`; or, beside Detectron2, `pip install ".[models,export]"`.'
+        )
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    print(f"relation-det {command}: {message}", file=sys.stderr)
+    return USER_MISTAKE

@@ -1,0 +1,132 @@
+"""Every key that we add to Detectron2's config, with its default."""
+
+import torch
+from detectron2.config import CfgNode, get_cfg
+
+CHOICES = {
+    "MODEL.META_ARCHITECTURE": ("PST", "DDS"),
+    "MODEL.RELATION.ATTENTION": ("dense", "deformable"),
+    "MODEL.RELATION.LOSS.PREDICATE": ("softmax", "bce", "focal"),
+    "MODEL.RELATION.LOSS.BOX_COST": ("sum", "max"),
+    "MODEL.RELATION.SEEDING.SOURCE": ("none", "tokens", "decoder"),
+    "MODEL.PST.QUERIES": ("composite", "tensor", "vector"),
+    "MODEL.PST.STREAMS": ("independent", "shared", "mixed"),
+    "MODEL.PST.INTERACTION": ("sum", "attention", "none"),
+    "MODEL.PST.INFERENCE": ("part", "sum", "combined"),
+    "MODEL.DDS.SHARE_QUERIES": ("none", "object_to_relation", "relation_to_object"),
+    "INPUT.FORMAT": ("RGB", "BGR"),
+    # A vertical flip would turn "above" and "on" into lies.
+    "INPUT.RANDOM_FLIP": ("horizontal", "none"),
+}
+
+
+def default_config() -> CfgNode:
+    cfg = get_cfg()
+    add_relation_keys(cfg)
+    return cfg
+
+
+def add_relation_keys(cfg: CfgNode) -> None:
+    if cfg.MODEL.DEVICE == "cuda" and not torch.cuda.is_available():
+        cfg.MODEL.DEVICE = "cpu"
+    cfg.MODEL.RELATION = _shared_keys()
+    cfg.MODEL.PST = _pst_keys()
+    cfg.MODEL.DDS = _dds_keys()
+
+
+def _shared_keys() -> CfgNode:
+    keys = CfgNode()
+    keys.HIDDEN_DIM = 256
+    keys.ATTENTION_HEADS = 8
+    keys.FEEDFORWARD_DIM = 2048
+    keys.DROPOUT = 0.1
+    keys.ENCODER_LAYERS = 6
+    keys.NUM_QUERIES = 100
+    # "dense" reads the backbone's coarsest map. "deformable" reads all its maps, and adds coarser
+    # ones up to LEVELS.
+    keys.ATTENTION = "dense"
+    keys.LEVELS = 4
+    keys.POINTS = 4
+    # Where all training relations have one subject class, give it instead of predicting it.
+    keys.FIX_SUBJECT = True
+    # Predict only the triplet types that the dataset lists, as is usual on HICO-DET.
+    keys.MASK_INVALID_TRIPLETS = False
+    # Channels at strides 2, 4, 8, ... of `build_small_backbone`.
+    keys.SMALL_BACKBONE_CHANNELS = (16, 32, 64, 64)
+
+    # These weigh both the matching costs and the losses.
+    keys.LOSS = CfgNode()
+    keys.LOSS.CLASS_WEIGHT = 1.0
+    keys.LOSS.PREDICATE_WEIGHT = 1.0
+    keys.LOSS.L1_WEIGHT = 5.0
+    keys.LOSS.GIOU_WEIGHT = 2.0
+    keys.LOSS.NO_OBJECT_WEIGHT = 0.1
+    # "softmax" gives each triplet a query; "bce" and "focal" give each pair one.
+    keys.LOSS.PREDICATE = "softmax"
+    # How the costs of a pair's boxes combine.
+    keys.LOSS.BOX_COST = "sum"
+
+    # Start the queries on detected entities. Neither paper does, but it learns far sooner.
+    keys.SEEDING = CfgNode()
+    # What detects them: the encoder's "tokens", or DETR's "decoder".
+    keys.SEEDING.SOURCE = "none"
+    # The NUM_QUERIES best pairs of this many entities become queries.
+    keys.SEEDING.ENTITIES = 12
+    keys.SEEDING.DECODER_LAYERS = 6
+    keys.SEEDING.DECODER_QUERIES = 100
+
+    keys.TRAIN = CfgNode()
+    # The schedule where SOLVER.MAX_ITER is 0, so that it follows the dataset's size.
+    keys.TRAIN.EPOCHS = 0
+    keys.TRAIN.LR_DROP_EPOCHS = ()
+    # Learning rates, as factors of SOLVER.BASE_LR.
+    keys.TRAIN.BACKBONE_LR_FACTOR = 0.1
+    keys.TRAIN.SAMPLING_LR_FACTOR = 0.1
+    # A batch is split into passes of at most this many pixels, padding included, whose gradients
+    # add up. 0 chooses from the device's memory.
+    keys.TRAIN.MEGAPIXELS_PER_PASS = 0.0
+    # Accept pictures with more targets than there are queries, and learn those that match best.
+    keys.TRAIN.ALLOW_EXTRA_TARGETS = False
+    keys.TRAIN.KEEP_CHECKPOINTS = 3
+    # Keep `model_best.pth` by this metric of the first test set, such as "rel/k1/R@50".
+    keys.TRAIN.BEST_METRIC = ""
+    keys.TRAIN.COLOR_JITTER = 0.0
+    # With INPUT.CROP.ENABLED, half the pictures are first resized to one of these, and cropped.
+    keys.TRAIN.SIZES_BEFORE_CROP = (400, 500, 600)
+    # Pairs of names that a flip swaps, beyond those that differ only by "left" and "right".
+    keys.TRAIN.MIRRORED_NAMES = []
+
+    # Empty: each test set's own.
+    keys.PROTOCOL = ""
+    return keys
+
+
+def _pst_keys() -> CfgNode:
+    keys = CfgNode()
+    keys.DECODER_LAYERS = 6
+    # "tensor" has the three parts only; "vector" the sum only.
+    keys.QUERIES = "composite"
+    # Parts and sum have their own layers, go through "shared" layers apart, or are "mixed".
+    keys.STREAMS = "independent"
+    keys.FACTORIZED = True
+    keys.INTERACTION = "sum"
+    keys.TRIPLET_HEAD = True
+    keys.INFERENCE = "part"
+    # Widens the decoder, and repeats the encoder's features to fit.
+    keys.DECODER_WIDTH_FACTOR = 1
+    return keys
+
+
+def _dds_keys() -> CfgNode:
+    keys = CfgNode()
+    keys.OBJECT_DECODER_LAYERS = 6
+    keys.RELATION_DECODER_LAYERS = 3
+    # Built only if the training set has video.
+    keys.TEMPORAL_LAYERS = 1
+    keys.SEPARATE_ENCODERS = True
+    keys.SEPARATE_DECODERS = True
+    keys.RELATION_REGION = True
+    # Above this IoU of subject and object, the region is their intersection, not their union.
+    keys.REGION_IOU_THRESHOLD = 1.0
+    keys.SHARE_QUERIES = "none"
+    return keys

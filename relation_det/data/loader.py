@@ -1,0 +1,110 @@
+"""Data loaders for training and scoring."""
+
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.data import DatasetFromList
+from detectron2.utils import comm
+from torch.utils.data import DataLoader, Dataset
+
+from relation_det.data.dataset import Record, RelationDataset
+from relation_det.data.mapper import RelationMapper, Sample, prepare_record
+from relation_det.data.sampler import Draw, LaneSampler, find_clips, share_of_clips
+from relation_det.metrics.errors import InputError
+
+
+class _Samples(Dataset):
+    """Returns a user's mistake instead of raising it, which a worker would bury in a traceback."""
+
+    def __init__(self, make: Callable[[Any], Sample]) -> None:
+        self.make = make
+
+    def __getitem__(self, key: Any) -> Sample | InputError:
+        try:
+            return self.make(key)
+        except InputError as error:
+            return error
+
+
+def _leave_stopping_to_the_trainer(worker: int) -> None:
+    """Ctrl-C and schedulers signal every process, but the trainer has yet to finish its step."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
+class SampleLoader:
+    """Yields lists of samples."""
+
+    def __init__(self, make: Callable[[Any], Sample], batches: Any, workers: int) -> None:
+        self._loader = DataLoader(
+            _Samples(make),
+            batch_sampler=batches,
+            num_workers=workers,
+            collate_fn=list,
+            worker_init_fn=_leave_stopping_to_the_trainer,
+            generator=torch.Generator(),  # or starting to load would advance the global one
+        )
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[list[Sample]]:
+        for batch in self._loader:
+            for sample in batch:
+                if isinstance(sample, InputError):
+                    raise sample
+            yield batch
+
+
+def _shared_records(records: Sequence[Record]) -> DatasetFromList:
+    """One buffer, which workers share without copying."""
+    return DatasetFromList(list(records), copy=False, serialize=True)
+
+
+def _training_sample(
+    records: DatasetFromList, mapper: RelationMapper, may_flip: np.ndarray, draw: Draw
+) -> Sample:
+    np.random.seed(draw.seed)
+    sample = mapper(records[draw.index], bool(may_flip[draw.clip]))
+    return sample | {"starts_clip": draw.starts_clip}
+
+
+def build_train_loader(
+    cfg: CfgNode,
+    datasets: Sequence[RelationDataset],
+    mapper: RelationMapper,
+    temporal: bool,
+    first_step: int = 0,
+) -> SampleLoader:
+    """This process's lanes of each batch. A model with no state sees frames as photos."""
+    records: list[Record] = []
+    clips: list[range] = []
+    for dataset in datasets:
+        singles = [range(index, index + 1) for index in range(len(dataset.records))]
+        own = find_clips(dataset.records) if temporal else singles
+        clips += [range(clip.start + len(records), clip.stop + len(records)) for clip in own]
+        records += dataset.records
+    firsts = [records[clip.start] for clip in clips]
+    grouped = cfg.DATALOADER.ASPECT_RATIO_GROUPING
+    is_wide = [grouped and first["width"] >= first["height"] for first in firsts]
+    may_flip = np.array([mapper.can_flip(records[clip.start : clip.stop]) for clip in clips])
+    lanes = slice(comm.get_rank(), None, comm.get_world_size())
+    sampler = LaneSampler(clips, is_wide, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED, first_step, lanes)
+    make = partial(_training_sample, _shared_records(records), mapper, may_flip)
+    return SampleLoader(make, sampler, cfg.DATALOADER.NUM_WORKERS)
+
+
+def _test_sample(cfg: CfgNode, records: DatasetFromList, index: int) -> Sample:
+    return prepare_record(cfg, records[index])
+
+
+def build_test_loader(cfg: CfgNode, dataset: RelationDataset) -> SampleLoader:
+    """This process's whole videos and photos, in order, one frame at a time."""
+    share = share_of_clips(find_clips(dataset.records), comm.get_rank(), comm.get_world_size())
+    make = partial(_test_sample, cfg, _shared_records(dataset.records))
+    return SampleLoader(make, [[index] for index in share], cfg.DATALOADER.NUM_WORKERS)

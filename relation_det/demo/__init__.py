@@ -1,0 +1,1 @@
+"""A drawn dataset, and a run through the whole product on it."""

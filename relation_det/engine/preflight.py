@@ -1,0 +1,73 @@
+"""Mistakes in the data that would otherwise show hours into a run."""
+
+from collections.abc import Sequence
+
+from detectron2.config import CfgNode
+
+from relation_det.data.catalog import load_dataset
+from relation_det.data.dataset import RelationDataset
+from relation_det.data.problems import require_trainable
+from relation_det.data.vocabulary import Vocabulary
+from relation_det.evaluation.rows import ids_by_name
+from relation_det.metrics.errors import InputError
+from relation_det.modeling.losses.targets import TargetBuilder
+
+
+def load_training_sets(cfg: CfgNode) -> list[RelationDataset]:
+    names = cfg.DATASETS.TRAIN
+    if not names:
+        raise InputError("there is nothing to train on. Add DATASETS.TRAIN and an annotation file.")
+    datasets = [load_dataset(name) for name in names]
+    first = datasets[0]
+    for name, dataset in zip(names, datasets, strict=True):
+        require_trainable(dataset, name)
+        if (dataset.thing_classes, dataset.predicate_classes) != (
+            first.thing_classes,
+            first.predicate_classes,
+        ):
+            raise InputError(
+                f"{name} lists other classes than {names[0]}. Training sets need the same "
+                "categories and rel_categories, in the same order."
+            )
+    if not any(record["relations"] for dataset in datasets for record in dataset.records):
+        raise InputError(f"{names[0]}: has no relations to learn. Label some first.")
+    return datasets
+
+
+def check_queries(
+    cfg: CfgNode, datasets: Sequence[RelationDataset], targets: TargetBuilder
+) -> None:
+    queries = cfg.MODEL.RELATION.NUM_QUERIES
+    if cfg.MODEL.RELATION.TRAIN.ALLOW_EXTRA_TARGETS:
+        return
+    for name, dataset in zip(cfg.DATASETS.TRAIN, datasets, strict=True):
+        crowded = [record for record in dataset.records if len(record["relations"]) > queries]
+        counts = {record["file_name"]: len(targets.rows(record["relations"])) for record in crowded}
+        if (most := max(counts.values(), default=0)) > queries:
+            raise InputError(
+                f"{name}: {max(counts, key=counts.__getitem__)} needs {most} queries for its "
+                f"relations, and the model has {queries}. Raise MODEL.RELATION.NUM_QUERIES, or set "
+                "MODEL.RELATION.TRAIN.ALLOW_EXTRA_TARGETS True."
+            )
+
+
+def check_test_sets(cfg: CfgNode, vocabulary: Vocabulary) -> None:
+    """Their pictures must be there, and the model must know the classes of their relations."""
+    for name in cfg.DATASETS.TEST:
+        dataset = load_dataset(name)
+        require_trainable(dataset, name)
+        used = Vocabulary.of([dataset]).triplet_counts
+        things = {dataset.thing_classes[index] for row in used for index in (row[0], row[2])}
+        predicates = {dataset.predicate_classes[row[1]] for row in used}
+        unknown = _unknown(things, vocabulary.thing_classes)
+        unknown += _unknown(predicates, vocabulary.predicate_classes)
+        if unknown:
+            raise InputError(
+                f"{name}: has classes that the model lacks: {', '.join(map(repr, unknown[:5]))}"
+                f"{', ...' * (len(unknown) > 5)}. Give the training and test data the same classes."
+            )
+
+
+def _unknown(names: set[str], known: list[str]) -> list[str]:
+    rows = ids_by_name(sorted(names), known, range(len(known)))
+    return [name for name, row in zip(sorted(names), rows, strict=True) if row is None]

@@ -1,0 +1,59 @@
+"""Scoring a model on a config's test sets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from detectron2.config import CfgNode
+from detectron2.evaluation import inference_context, inference_on_dataset
+
+from relation_det.data.catalog import load_dataset
+from relation_det.data.loader import build_test_loader
+from relation_det.data.mapper import Sample
+from relation_det.evaluation import RelationEvaluator
+from relation_det.modeling import RelationModel
+
+Scores = dict[str, dict[str, float]]
+
+
+class WithVideoState:
+    """A model over frames that come one at a time and in order. Each video starts afresh."""
+
+    def __init__(self, model: RelationModel) -> None:
+        self.model = model
+        self._video, self._state = None, None
+
+    def __call__(self, batch: Sequence[Sample]) -> list[dict[str, Any]]:
+        [sample] = batch
+        video = sample.get("video_id")
+        continues = video is not None and video == self._video
+        [result] = self.model([{**sample, "state": self._state if continues else None}])
+        self._video, self._state = video, result.get("state")
+        return [result]
+
+
+def build_evaluators(cfg: CfgNode, model: RelationModel) -> dict[str, RelationEvaluator]:
+    """They write to OUTPUT_DIR/inference; to numbered folders in it, for several test sets."""
+    names, folder = cfg.DATASETS.TEST, Path(cfg.OUTPUT_DIR) / "inference"
+    return {
+        name: RelationEvaluator(
+            name,
+            folder / f"{number}_{Path(name).stem}" if len(names) > 1 else folder,
+            cfg.MODEL.RELATION.PROTOCOL or None,
+            model.vocabulary,
+        )
+        for number, name in enumerate(names, start=1)
+    }
+
+
+def score_model(
+    cfg: CfgNode, model: RelationModel, evaluators: dict[str, RelationEvaluator]
+) -> Scores:
+    """Test set -> metric -> percent, on the main process."""
+    scores = {}
+    with inference_context(model):
+        for name, evaluator in evaluators.items():
+            loader = build_test_loader(cfg, load_dataset(name))
+            for metrics in inference_on_dataset(WithVideoState(model), loader, evaluator).values():
+                scores[name] = metrics
+    return scores

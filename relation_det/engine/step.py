@@ -1,0 +1,139 @@
+"""One optimiser step, over any number of passes and processes."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from relation_det.data.mapper import Sample
+from relation_det.metrics.errors import InputError
+from relation_det.modeling import RelationModel
+from relation_det.modeling.losses.targets import Totals
+from relation_det.modeling.precision import mixed_precision_type
+
+CPU_MEGAPIXELS = 0.6
+# A cautious guess for PST, the larger model, in float32.
+GPU_MEGAPIXELS_PER_GIB = 0.12
+
+
+class _LossesAndState(nn.Module):
+    """DDP has to see the call that it synchronises."""
+
+    def __init__(self, model: RelationModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, batch: Sequence[Sample], totals: Totals) -> Any:
+        return self.model.losses_and_state(batch, totals)
+
+
+def split_into_passes(batch: Sequence[Sample], megapixels: float) -> list[list[int]]:
+    """Positions in `batch`, pictures of like shape together, with few enough padded pixels."""
+    sizes = [tuple(sample["image"].shape[-2:]) for sample in batch]
+    passes: list[list[int]] = [[]]
+    for index in sorted(range(len(batch)), key=sizes.__getitem__):
+        height, width = map(max, zip(*(sizes[i] for i in [*passes[-1], index]), strict=True))
+        if passes[-1] and (len(passes[-1]) + 1) * height * width > megapixels * 1e6:
+            passes.append([])
+        passes[-1].append(index)
+    return passes
+
+
+class TrainingStep:
+    """Losses are divided by counts of the whole batch, so splitting it changes nothing."""
+
+    def __init__(
+        self, cfg: CfgNode, model: RelationModel, optimizer: torch.optim.Optimizer
+    ) -> None:
+        self.model, self.optimizer = model, optimizer
+        device = model.device
+        self.module: Any = _LossesAndState(model)
+        if comm.get_world_size() > 1:
+            self.module = DistributedDataParallel(self.module, broadcast_buffers=False)
+        self.dtype = mixed_precision_type(device) if cfg.SOLVER.AMP.ENABLED else None
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        clipping = cfg.SOLVER.CLIP_GRADIENTS
+        self.max_norm = clipping.CLIP_VALUE if clipping.ENABLED else math.inf
+        self.megapixels = cfg.MODEL.RELATION.TRAIN.MEGAPIXELS_PER_PASS or _megapixels_for(device)
+        self.parameters = [one for group in optimizer.param_groups for one in group["params"]]
+        # The temporal state of each of this process's lanes. It carries no gradient.
+        self.states: dict[int, Tensor] = {}
+
+    def __call__(self, batch: Sequence[Sample]) -> dict[str, float]:
+        """The whole batch's losses. If they are not finite, the weights stay as they were."""
+        counts = comm.all_gather(self.model.objective.targets.totals(batch))
+        totals = Totals(*map(sum, zip(*counts, strict=True)))
+        batch = [
+            {**sample, "state": None if sample["starts_clip"] else self.states.get(lane)}
+            for lane, sample in enumerate(batch)
+        ]
+        self.optimizer.zero_grad()
+        passes = split_into_passes(batch, self.megapixels)
+        parts = [self._run_pass(batch, lanes, totals, lanes is passes[-1]) for lanes in passes]
+        self.scaler.unscale_(self.optimizer)
+        norm = nn.utils.clip_grad_norm_(self.parameters, self.max_norm, foreach=True)
+
+        values = torch.stack([torch.stack([*part.values(), norm]) for part in parts]).tolist()
+        # With float16, the scaler skips a step whose gradients overflow.
+        checked = [row[:-1] if self.scaler.is_enabled() else row for row in values]
+        suspects = [
+            batch[lane]["file_name"]
+            for lanes, row in zip(passes, checked, strict=True)
+            for lane in lanes
+            if not math.isfinite(sum(row))
+        ]
+        gathered = comm.all_gather((values, suspects))
+        if suspects := [name for _, names in gathered for name in names]:
+            raise InputError(
+                f"the loss or its gradient is not finite on {', '.join(suspects)}.\nThe last "
+                "checkpoint is intact: check these pictures, or lower SOLVER.BASE_LR, and --resume."
+            )
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        rows = [row for own, _ in gathered for row in own]
+        return {name: sum(row[i] for row in rows) for i, name in enumerate(parts[0])}
+
+    def _run_pass(
+        self, batch: Sequence[Sample], lanes: list[int], totals: Totals, is_last: bool
+    ) -> dict[str, Tensor]:
+        ranks = comm.get_world_size()
+        with self.module.no_sync() if ranks > 1 and not is_last else nullcontext():
+            with torch.autocast(self.model.device.type, self.dtype, enabled=self.dtype is not None):
+                losses, states = self.module([batch[lane] for lane in lanes], totals)
+            # DDP averages the processes' gradients, and we want their sum.
+            self.scaler.scale(torch.stack(list(losses.values())).sum() * ranks).backward()
+        if states is not None:
+            self.states.update(zip(lanes, states, strict=True))
+        return {name: loss.detach() for name, loss in losses.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Call it on every process. States are stored by their lane in the whole batch."""
+        rank, ranks = comm.get_rank(), comm.get_world_size()
+        own = {lane * ranks + rank: state.cpu().clone() for lane, state in self.states.items()}
+        return {
+            "optimizer": self.optimizer.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "video_states": {lane: s for part in comm.all_gather(own) for lane, s in part.items()},
+        }
+
+    def load_state_dict(self, stored: dict[str, Any]) -> None:
+        """Rates and decay stay those of the config, so that a user can lower them and resume."""
+        groups = self.optimizer.state_dict()["param_groups"]
+        self.optimizer.load_state_dict({**stored["optimizer"], "param_groups": groups})
+        if stored["scaler"]:
+            self.scaler.load_state_dict(stored["scaler"])
+        rank, ranks = comm.get_rank(), comm.get_world_size()
+        states = stored["video_states"].items()
+        self.states = {lane // ranks: state for lane, state in states if lane % ranks == rank}
+
+
+def _megapixels_for(device: torch.device) -> float:
+    if device.type != "cuda":
+        return CPU_MEGAPIXELS
+    return torch.cuda.get_device_properties(device).total_memory / 2**30 * GPU_MEGAPIXELS_PER_GIB

@@ -1,0 +1,218 @@
+"""The training loop."""
+
+import logging
+import math
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.engine import HookBase, TrainerBase, default_writers, hooks
+from detectron2.solver import build_lr_scheduler
+from detectron2.utils import comm
+from detectron2.utils.events import EventStorage
+
+from relation_det.data.loader import build_train_loader
+from relation_det.data.mapper import RelationMapper
+from relation_det.data.vocabulary import Vocabulary
+from relation_det.engine.optimizer import build_optimizer
+from relation_det.engine.preflight import check_queries, check_test_sets, load_training_sets
+from relation_det.engine.run_folder import RunFolder
+from relation_det.engine.scoring import Scores, build_evaluators, score_model
+from relation_det.engine.step import TrainingStep
+from relation_det.metrics.errors import InputError
+from relation_det.modeling.loading import load_exactly
+from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.pretrained import initialize
+from relation_det.weights.checkpoint import Checkpoint
+
+logger = logging.getLogger(__name__)
+LOG_LINES, LONGEST_LOG_PERIOD = 10, 20
+HISTORY_LENGTH = 1000
+
+
+class RelationTrainer(TrainerBase):
+    """Trains by a config, and ends with OUTPUT_DIR/model_final.pth.
+
+    Data order, augmentation and dropout follow from the seed and the step alone. So a resumed run
+    ends with the very weights of an unbroken one.
+    """
+
+    def __init__(self, cfg: CfgNode, resume: bool = False) -> None:
+        super().__init__()
+        self.cfg = cfg = cfg.clone()
+        cfg.defrost()
+        self.folder = RunFolder(cfg.OUTPUT_DIR, cfg.MODEL.RELATION.TRAIN.KEEP_CHECKPOINTS)
+        if not resume:
+            self.folder.require_unused()
+        resumed = self.folder.newest() if resume else None
+        if cfg.SEED < 0:
+            fresh = comm.all_gather(secrets.randbelow(2**31))[0]
+            cfg.SEED = resumed.config["SEED"] if resumed else fresh
+
+        datasets = load_training_sets(cfg)
+        vocabulary = Vocabulary.of(datasets)
+        _settle_schedule(cfg, sum(len(dataset.records) for dataset in datasets))
+        check_test_sets(cfg, vocabulary)
+        torch.manual_seed(cfg.SEED)
+        self.model = build_relation_model(cfg, vocabulary).train()
+        check_queries(cfg, datasets, self.model.objective.targets)
+        self.evaluators = build_evaluators(cfg, self.model)
+        if resumed:
+            _require_same_classes(vocabulary, resumed.vocabulary, cfg.OUTPUT_DIR)
+            load_exactly(self.model, resumed.weights, cfg.OUTPUT_DIR)
+        elif cfg.MODEL.WEIGHTS:
+            initialize(self.model, cfg.MODEL.WEIGHTS)
+
+        self.optimizer = build_optimizer(cfg, self.model)
+        self.scheduler = build_lr_scheduler(cfg, self.optimizer)
+        self.step = TrainingStep(cfg, self.model, self.optimizer)
+        self.max_iter, self.best_score, self.scores = cfg.SOLVER.MAX_ITER, -math.inf, Scores()
+        if resumed:
+            self.step.load_state_dict(resumed.training)
+            self.start_iter, self.best_score = resumed.training["steps"], resumed.training["best"]
+            logger.info("Resuming after step %d of %d.", self.start_iter, self.max_iter)
+        temporal = self.model.state_shape is not None
+        mapper = RelationMapper(cfg, vocabulary=vocabulary)
+        self.loader = build_train_loader(cfg, datasets, mapper, temporal, self.start_iter)
+        self.register_hooks(self.build_hooks())
+
+    def build_hooks(self) -> list[HookBase]:
+        if not comm.is_main_process():
+            return []
+        period = min(max(self.max_iter // LOG_LINES, 1), LONGEST_LOG_PERIOD)
+        self.folder.path.mkdir(parents=True, exist_ok=True)
+        writers = default_writers(self.cfg.OUTPUT_DIR, self.max_iter)
+        return [hooks.IterationTimer(), hooks.PeriodicWriter(writers, period)]
+
+    def train(self) -> Scores:
+        """The last scores. SIGTERM and Ctrl-C save, and raise `KeyboardInterrupt`."""
+        if comm.is_main_process():
+            self.folder.remove_partial_files()
+            (self.folder.path / "config.yaml").write_text(self.cfg.dump(), encoding="utf-8")
+        self._batches = iter(self.loader)
+        self.iter = self.start_iter
+        with EventStorage(self.start_iter) as self.storage:
+            self.before_train()
+            try:
+                with _stop_requests() as stop:
+                    while self.iter < self.max_iter:
+                        self.before_step()
+                        self.run_step()
+                        self.after_step()
+                        self.iter += 1
+                        self._between_steps(stopping=any(comm.all_gather(stop.is_set())))
+                self._save_model(self.folder.final)
+                self._score()
+            finally:
+                self._batches.close()
+                self.after_train()
+        return self.scores
+
+    def run_step(self) -> None:
+        seed = np.random.SeedSequence([self.cfg.SEED, self.iter, comm.get_rank()])
+        torch.manual_seed(int(seed.generate_state(1)[0]))
+        self.scheduler.last_epoch = self.iter
+        for group, rate in zip(self.optimizer.param_groups, self.scheduler.get_lr(), strict=True):
+            group["lr"] = rate
+        start = time.perf_counter()
+        batch = next(self._batches)
+        self.storage.put_scalar("data_time", time.perf_counter() - start)
+        losses = self.step(batch)
+        self.storage.put_scalars(total_loss=sum(losses.values()), **losses)
+        self.storage.put_scalar("lr", self.optimizer.param_groups[0]["lr"], smoothing_hint=False)
+        for history in self.storage.histories().values():
+            del history.values()[:-HISTORY_LENGTH]
+
+    def _between_steps(self, stopping: bool) -> None:
+        def is_due(period: int) -> bool:
+            return period > 0 and self.iter % period == 0
+
+        is_last = self.iter == self.max_iter
+        if is_due(self.cfg.TEST.EVAL_PERIOD) and not (is_last or stopping):
+            self._score()
+        if is_due(self.cfg.SOLVER.CHECKPOINT_PERIOD) or is_last or stopping:
+            checkpoint = self._checkpoint()
+            checkpoint.training = self.step.state_dict() | {
+                "steps": self.iter,
+                "best": self.best_score,
+            }
+            if comm.is_main_process():
+                logger.info("Saved %s", self.folder.save(checkpoint, self.iter))
+            comm.synchronize()
+        if stopping:
+            logger.info("Stopped after step %d. Add --resume to go on.", self.iter)
+            raise KeyboardInterrupt
+
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.model.state_dict(), self.cfg, self.model.vocabulary)
+
+    def _save_model(self, path: object) -> None:
+        if comm.is_main_process():
+            self._checkpoint().save(str(path))
+            logger.info("Saved %s", path)
+
+    def _score(self) -> None:
+        self.scores = score_model(self.cfg, self.model, self.evaluators)
+        for name, metrics in self.scores.items():
+            prefix = f"{name}/" if len(self.scores) > 1 else ""
+            scalars = {prefix + metric: value for metric, value in metrics.items()}
+            self.storage.put_scalars(**scalars, smoothing_hint=False)
+        metric = self.cfg.MODEL.RELATION.TRAIN.BEST_METRIC
+        if metric and self.scores:
+            metrics = next(iter(self.scores.values()))
+            if metric not in metrics:
+                logger.warning("BEST_METRIC %s is none of %s.", metric, ", ".join(metrics))
+            elif metrics[metric] > self.best_score:
+                self.best_score = metrics[metric]
+                self._save_model(self.folder.best)
+
+
+def _settle_schedule(cfg: CfgNode, pictures: int) -> None:
+    """Turn a schedule in epochs into steps."""
+    solver, epochs = cfg.SOLVER, cfg.MODEL.RELATION.TRAIN.EPOCHS
+    if comm.get_world_size() > solver.IMS_PER_BATCH:
+        raise InputError(
+            f"SOLVER.IMS_PER_BATCH must be at least {comm.get_world_size()}, one a process."
+        )
+    if solver.MAX_ITER:
+        return
+    if epochs <= 0:
+        raise InputError(
+            "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
+        )
+    steps_per_epoch = pictures / solver.IMS_PER_BATCH
+    solver.MAX_ITER = math.ceil(epochs * steps_per_epoch)
+    drops = cfg.MODEL.RELATION.TRAIN.LR_DROP_EPOCHS
+    solver.STEPS = (
+        tuple(sorted({math.ceil(epoch * steps_per_epoch) for epoch in drops})) or solver.STEPS
+    )
+
+
+def _require_same_classes(now: Vocabulary, before: Vocabulary, folder: str) -> None:
+    if (now.thing_classes, now.predicate_classes) != (
+        before.thing_classes,
+        before.predicate_classes,
+    ):
+        raise InputError(
+            f"{folder}: this run was started with other classes than DATASETS.TRAIN has now. "
+            "Choose another OUTPUT_DIR; MODEL.WEIGHTS can name its model to start from."
+        )
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    stop = threading.Event()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""Building blocks that both papers share. Tensors are batch first."""

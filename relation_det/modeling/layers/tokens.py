@@ -1,0 +1,121 @@
+"""Feature maps as one sequence of tokens."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Tokens(NamedTuple):
+    """The cells of all feature levels, finest level first, each row by row."""
+
+    features: Tensor  # (B, N, D)
+    position: Tensor  # (B, N, D)
+    centres: Tensor  # (B, N, 2): x and y, as fractions of the picture
+    shapes: list[tuple[int, int]]  # (height, width) of each level
+    filled: Tensor  # (B, levels, 2): the fraction of each level's width and height that is picture
+    padding: Tensor | None  # (B, N), true beside the picture; None where there is none
+
+    def levels(self, values: Tensor) -> tuple[Tensor, ...]:
+        """Cut (B, N, ...) into one piece per level."""
+        return values.split([height * width for height, width in self.shapes], dim=1)
+
+    def without_padding(self, values: Tensor) -> Tensor:
+        """(B, N, C) with zeros beside the picture, which is what lies beyond a map's edge."""
+        return values if self.padding is None else values.masked_fill(self.padding[..., None], 0)
+
+
+def sine_embedding(fractions: Tensor, size: int) -> Tensor:
+    """DETR's encoding of coordinates: (...) -> (..., size), sines and cosines interleaved."""
+    exponents = torch.arange(0, size, 2, device=fractions.device) / size
+    angles = fractions[..., None] * (2 * math.pi / 10000**exponents)
+    return torch.stack([angles.sin(), angles.cos()], -1).flatten(-2)
+
+
+def _grid(columns: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Values per column (B, w, C) and per row (B, h, C), both spread to (B, h * w, C)."""
+    x, y = torch.broadcast_tensors(columns[:, None], rows[:, :, None])
+    return x.flatten(1, 2), y.flatten(1, 2)
+
+
+class Tokenizer(nn.Module):
+    """Projects feature maps to one width and adds where each cell lies.
+
+    With `normalize`, each token is normalised alone. Deformable DETR's group norm would let the
+    padding beside a picture change its result.
+    """
+
+    def __init__(
+        self, channels: Sequence[int], width: int, extra_levels: int = 0, normalize: bool = False
+    ) -> None:
+        super().__init__()
+        self.width = width
+        self.projections = nn.ModuleList(nn.Conv2d(count, width, 1) for count in channels)
+        self.coarser = nn.ModuleList(
+            nn.Conv2d(width if level else channels[-1], width, 3, stride=2, padding=1)
+            for level in range(extra_levels)
+        )
+        self.levels = len(channels) + extra_levels
+        self.norms = nn.ModuleList(
+            nn.LayerNorm(width) if normalize else nn.Identity() for _ in range(self.levels)
+        )
+        self.level_position = nn.Embedding(self.levels, width) if self.levels > 1 else None
+
+    def forward(self, maps: Sequence[Tensor], extents: Sequence[Tensor] | None = None) -> Tokens:
+        """
+        Args:
+            maps: (B, C, h, w) for each level.
+            extents: (B, 2) for each level: the rows and columns that are picture. Default: all.
+        """
+        padded = extents is not None
+        sizes = list(extents) if extents is not None else [_whole_extent(level) for level in maps]
+        projected = [layer(level) for layer, level in zip(self.projections, maps, strict=True)]
+        source = maps[-1]
+        for layer in self.coarser:
+            if padded:
+                source = source * ~_beside(source, sizes[-1])[:, None]
+            source = layer(source)
+            projected.append(source)
+            sizes.append((sizes[-1] / 2).ceil())
+
+        features, positions, centres, filled = [], [], [], []
+        for index, (level, size) in enumerate(zip(projected, sizes, strict=True)):
+            features.append(self.norms[index](level.flatten(2).transpose(1, 2)))
+            rows, columns = (torch.arange(n, device=level.device) for n in level.shape[-2:])
+            height, width = size[:, :1], size[:, 1:]
+            x, y = _grid(
+                sine_embedding((columns + 1) / width, self.width // 2),
+                sine_embedding((rows + 1) / height, self.width // 2),
+            )
+            position = torch.cat([y, x], -1)
+            if self.level_position is not None:
+                position = position + self.level_position.weight[index]
+            positions.append(position)
+            x, y = _grid(((columns + 0.5) / width)[..., None], ((rows + 0.5) / height)[..., None])
+            centres.append(torch.cat([x, y], -1))
+            filled.append((size / _whole_extent(level)).flip(-1))
+        padding = None
+        if padded:
+            masks = map(_beside, projected, sizes)
+            padding = torch.cat([mask.flatten(1) for mask in masks], 1)
+        return Tokens(
+            torch.cat(features, 1),
+            torch.cat(positions, 1),
+            torch.cat(centres, 1),
+            [(level.shape[2], level.shape[3]) for level in projected],
+            torch.stack(filled, 1),
+            padding,
+        )
+
+
+def _whole_extent(level: Tensor) -> Tensor:
+    ones = torch.ones(level.shape[0], device=level.device)
+    return torch.stack([ones * level.shape[2], ones * level.shape[3]], -1)
+
+
+def _beside(level: Tensor, extent: Tensor) -> Tensor:
+    """(B, h, w), true for the cells of `level` that are padding."""
+    rows, columns = (torch.arange(n, device=level.device) for n in level.shape[-2:])
+    return (rows >= extent[:, :1])[:, :, None] | (columns >= extent[:, 1:])[:, None]

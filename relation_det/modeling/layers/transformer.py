@@ -1,0 +1,138 @@
+"""Post-norm encoder and decoder layers, with dense or deformable attention to the picture."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from relation_det.modeling.layers.attention import DenseTokenAttention, SelfAttention
+from relation_det.modeling.layers.deformable import DeformableAttention
+from relation_det.modeling.layers.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class LayerShape:
+    """The sizes that the layers of one network share. The defaults are DETR's."""
+
+    width: int = 256
+    heads: int = 8
+    feedforward: int = 2048
+    dropout: float = 0.1
+    deformable: bool = False
+    levels: int = 1
+    points: int = 4
+
+    def token_attention(self, box_anchors: bool = False) -> nn.Module:
+        if not self.deformable:
+            return DenseTokenAttention(self.width, self.heads)
+        return DeformableAttention(self.width, self.heads, self.levels, self.points, box_anchors)
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers[:-1])
+
+
+class Residual(nn.Module):
+    """norm(skip + dropout(inner(*arguments)))"""
+
+    def __init__(self, inner: nn.Module, shape: LayerShape) -> None:
+        super().__init__()
+        self.inner = inner
+        self.dropout = nn.Dropout(shape.dropout)
+        self.norm = nn.LayerNorm(shape.width)
+
+    def forward(self, skip: Tensor, *arguments: object) -> Tensor:
+        return self.norm(skip + self.dropout(self.inner(*arguments)))
+
+
+def feedforward(shape: LayerShape) -> Residual:
+    return Residual(mlp(shape.width, shape.feedforward, shape.width), shape)
+
+
+class QueryAttention(Residual):
+    """Self-attention within each row of queries (..., Q, D)."""
+
+    def __init__(self, shape: LayerShape) -> None:
+        super().__init__(SelfAttention(shape.width, shape.heads), shape)
+
+    def forward(self, content: Tensor, position: Tensor) -> Tensor:  # type: ignore[override]
+        rows = content.flatten(0, -3)
+        return super().forward(rows, rows, position.flatten(0, -3)).view(content.shape)
+
+    def across_roles(self, content: Tensor, position: Tensor) -> Tensor:
+        """Self-attention among the roles of each relation in (B, roles, M, D)."""
+        return self(content.transpose(1, 2), position.transpose(1, 2)).transpose(1, 2)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, shape: LayerShape) -> None:
+        super().__init__()
+        self.attention = Residual(shape.token_attention(), shape)
+        self.feedforward = feedforward(shape)
+
+    def forward(self, tokens: Tokens) -> Tokens:
+        features = tokens.features
+        features = self.attention(features, features + tokens.position, tokens, tokens.centres)
+        return tokens._replace(features=self.feedforward(features, features))
+
+
+class Encoder(nn.Sequential):
+    """Tokens -> Tokens"""
+
+    def __init__(self, shape: LayerShape, layers: int) -> None:
+        super().__init__(*(EncoderLayer(shape) for _ in range(layers)))
+
+
+class DecoderLayer(nn.Module):
+    """Self-attention, attention to the picture and a feed-forward network (PST, eq. 1 and 2).
+
+    Each of the M relations has one query per role. All queries attend to each other, or, with
+    `factorized`, first those of one relation and then those of one role (PST, eq. 16 and 17).
+    """
+
+    def __init__(self, shape: LayerShape, factorized: bool = False, box_anchors: bool = False):
+        super().__init__()
+        self.intra_relation = QueryAttention(shape) if factorized else None
+        self.self_attention = QueryAttention(shape)
+        self.cross_attention = Residual(shape.token_attention(box_anchors), shape)
+        self.feedforward = feedforward(shape)
+
+    def forward(
+        self, content: Tensor, position: Tensor, tokens: Tokens, anchors: Tensor | None
+    ) -> Tensor:
+        """`content`, `position` and the result are (B, roles, M, D); anchors (B, roles, M, .)."""
+        roles = content.shape[1]
+        if self.intra_relation is not None and roles > 1:
+            content = self.intra_relation.across_roles(content, position)
+            content = self.self_attention(content, position).flatten(1, 2)
+        else:
+            content = self.self_attention(content.flatten(1, 2), position.flatten(1, 2))
+        anchors = None if anchors is None else anchors.flatten(1, 2)
+        content = self.cross_attention(content, content + position.flatten(1, 2), tokens, anchors)
+        return self.feedforward(content, content).unflatten(1, (roles, -1))
+
+
+class Decoder(nn.Module):
+    def __init__(self, layers: Iterable[DecoderLayer], width: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(
+        self, content: Tensor, position: Tensor, tokens: Tokens, anchors: Tensor | None
+    ) -> Tensor:
+        """The embeddings (L, B, roles, M, D) after each layer."""
+        embeddings = []
+        for layer in self.layers:
+            content = layer(content, position, tokens, anchors)
+            embeddings.append(content)
+        return self.read_out(embeddings)
+
+    def read_out(self, embeddings: list[Tensor]) -> Tensor:
+        """Only the auxiliary losses need the earlier layers, so L is 1 outside training."""
+        return self.norm(torch.stack(embeddings if self.training else embeddings[-1:]))

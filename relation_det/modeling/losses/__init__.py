@@ -1,0 +1,1 @@
+"""One matcher and one criterion, over a list of weighted terms."""

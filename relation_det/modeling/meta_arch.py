@@ -1,0 +1,183 @@
+"""The Detectron2 models: pictures in; losses, or pairs, out."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
+from torch import Tensor, nn
+
+from relation_det.config.checks import check_config
+from relation_det.data.catalog import load_dataset
+from relation_det.data.mapper import Sample
+from relation_det.data.vocabulary import Vocabulary
+from relation_det.metrics.errors import InputError
+from relation_det.modeling.build import Builder, DDSBuilder, PSTBuilder
+from relation_det.modeling.layers.heads import Outputs
+from relation_det.modeling.layers.tokens import Tokenizer
+from relation_det.modeling.losses.objective import Objective
+from relation_det.modeling.losses.targets import Totals
+from relation_det.modeling.pairs import PairReader
+from relation_det.weights.sources import stored_vocabulary
+
+
+def find_vocabulary(cfg: CfgNode) -> Vocabulary:
+    """The classes of the checkpoint in MODEL.WEIGHTS, or else those of the config's datasets."""
+    if vocabulary := stored_vocabulary(cfg.MODEL.WEIGHTS):
+        return vocabulary
+    if names := cfg.DATASETS.TRAIN or cfg.DATASETS.TEST[:1]:
+        return Vocabulary.of([load_dataset(name) for name in names])
+    raise InputError("the model needs its classes: set DATASETS.TRAIN, or MODEL.WEIGHTS.")
+
+
+class RelationModel(nn.Module):
+    """Backbone, network, loss and inference: all that PST and DDS have in common."""
+
+    builder: ClassVar[type[Builder]]
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        backbone: Backbone,
+        in_features: Sequence[str],
+        tokenizer: Tokenizer,
+        network: nn.Module,
+        objective: Objective,
+        reader: PairReader,
+        vocabulary: Vocabulary,
+        pixel_mean: Sequence[float],
+        pixel_std: Sequence[float],
+        config: CfgNode | None = None,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.tokenizer, self.network = backbone, tokenizer, network
+        self.strides = {name: backbone.output_shape()[name].stride for name in in_features}
+        self.objective, self.reader = objective, reader
+        self.vocabulary, self.cfg = vocabulary, config
+        for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
+            self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, vocabulary: Vocabulary | None = None) -> dict[str, Any]:
+        check_config(cfg)
+        keys = cfg.MODEL.RELATION
+        vocabulary = vocabulary or find_vocabulary(cfg)
+        backbone = build_backbone(cfg)
+        shapes = backbone.output_shape()
+        deformable = keys.ATTENTION == "deformable"
+        levels = keys.LEVELS if deformable else 1
+        in_features = sorted(shapes, key=lambda name: shapes[name].stride)[-levels:]
+        channels = [shapes[name].channels for name in in_features]
+        return {
+            "backbone": backbone,
+            "in_features": in_features,
+            "tokenizer": Tokenizer(channels, keys.HIDDEN_DIM, levels - len(channels), deformable),
+            **cls.builder(cfg, vocabulary, levels).parts(),
+            "vocabulary": vocabulary,
+            "pixel_mean": cfg.MODEL.PIXEL_MEAN,
+            "pixel_std": cfg.MODEL.PIXEL_STD,
+            "config": cfg.clone(),
+        }
+
+    @property
+    def device(self) -> torch.device:
+        return self.pixel_mean.device
+
+    @property
+    def state_shape(self) -> tuple[int, int] | None:
+        """The shape of one frame's temporal state; None if the model has none."""
+        return getattr(self.network, "state_shape", None)
+
+    def forward(self, batch: Sequence[Sample], totals: Totals | None = None) -> Any:
+        """
+        Args:
+            batch: for each picture, `image` (3, H, W) from 0 to 255. Optionally `height` and
+                `width`, to scale the boxes to, and the `state` of the frame before. In training,
+                `instances` and `relations`, as `RelationMapper` gives them.
+            totals: the counts of the whole batch, where this is a part of it.
+
+        Returns:
+            In training, the losses. Otherwise, for each picture, `relations`: Instances with the
+            fields of `Pairs`, best first and in pixels; and from a temporal model, `state`.
+        """
+        if self.training:
+            return self.losses_and_state(batch, totals)[0]
+        outputs = self.run_network(batch)
+        pairs = self.reader(outputs).best_first()
+        results: list[dict[str, Any]] = []
+        for index, sample in enumerate(batch):
+            height, width = sample["image"].shape[-2:]
+            size = sample.get("height", height), sample.get("width", width)
+            results.append({"relations": pairs.instances(index, *size)})
+            if "state" in outputs:
+                results[-1]["state"] = outputs["state"][index]
+        return results
+
+    def losses_and_state(
+        self, batch: Sequence[Sample], totals: Totals | None = None
+    ) -> tuple[dict[str, Tensor], Tensor | None]:
+        outputs = self.run_network(batch)
+        with torch.autocast(self.device.type, enabled=False):
+            return self.objective(outputs, batch, totals), outputs.get("state")
+
+    def run_network(self, batch: Sequence[Sample]) -> Outputs:
+        images = [sample["image"].to(self.device, non_blocking=True) for sample in batch]
+        state = None
+        if self.state_shape is not None:
+            blank = self.pixel_mean.new_zeros(self.state_shape)
+            states = [sample.get("state") for sample in batch]
+            state = torch.stack([blank if one is None else one.to(self.device) for one in states])
+        return self.run_on_images(images, state)
+
+    def run_on_images(self, images: Sequence[Tensor], state: Tensor | None = None) -> Outputs:
+        """The tensors-only core, from pictures (3, H, W) of any sizes."""
+        sizes = [image.shape[-2:] for image in images]
+        pixels = self._padded([(image - self.pixel_mean) / self.pixel_std for image in images])
+        features = self.backbone(pixels)
+        extents = None
+        if any(size != pixels.shape[-2:] for size in sizes):
+            size = torch.tensor(sizes).to(self.device, non_blocking=True)
+            extents = [(size / stride).ceil() for stride in self.strides.values()]
+        tokens = self.tokenizer([features[name] for name in self.strides], extents)
+        return self.network(tokens, state)
+
+    def _padded(self, images: list[Tensor]) -> Tensor:
+        """(B, 3, H, W), with the channels last in memory, where convolutions are fastest."""
+        step = max(self.backbone.size_divisibility, 1)
+        if len(images) > 1 or step > 1:
+            height, width = (-(-max(one.shape[i] for one in images) // step) * step for i in (1, 2))
+            images = [
+                F.pad(one, (0, width - one.shape[2], 0, height - one.shape[1])) for one in images
+            ]
+        return torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)
+
+
+@META_ARCH_REGISTRY.register()
+class PST(RelationModel):
+    """Part-and-Sum Transformers."""
+
+    builder = PSTBuilder
+
+
+@META_ARCH_REGISTRY.register()
+class DDS(RelationModel):
+    """The Decoupled Dynamic Scene-graph generator."""
+
+    builder = DDSBuilder
+
+
+def build_relation_model(cfg: CfgNode, vocabulary: Vocabulary) -> RelationModel:
+    """As Detectron2's `build_model`, for the given classes."""
+    model = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE)(cfg, vocabulary=vocabulary)
+    try:
+        return model.to(cfg.MODEL.DEVICE)
+    except (RuntimeError, AssertionError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(
+            f"cannot use the device {cfg.MODEL.DEVICE!r} ({reason}). Try cpu."
+        ) from None

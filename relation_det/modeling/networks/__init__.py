@@ -1,0 +1,1 @@
+"""The networks: tensors in, tensors out, with no knowledge of the config."""

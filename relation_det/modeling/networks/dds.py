@@ -1,0 +1,83 @@
+"""The Decoupled Dynamic Scene-graph generator (Iftekhar et al., 2023)."""
+
+import torch
+from torch import Tensor, nn
+
+from relation_det.modeling.layers.heads import Heads, Outputs
+from relation_det.modeling.layers.temporal import TemporalDecoder
+from relation_det.modeling.layers.tokens import Tokens
+from relation_det.modeling.layers.transformer import Decoder
+
+PAIR_BOX_VALUES = 8
+
+
+class Branch(nn.Module):
+    """Queries, a temporal decoder, a spatial decoder and heads (figure 3)."""
+
+    def __init__(
+        self, queries: nn.Module, temporal: TemporalDecoder | None, decoder: Decoder, heads: Heads
+    ) -> None:
+        super().__init__()
+        self.queries, self.temporal, self.decoder, self.heads = queries, temporal, decoder, heads
+
+
+class DDSNetwork(nn.Module):
+    """Tokens and the state of the frame before -> outputs, with this frame's `state`.
+
+    The "object" branch gives `subject_class`, `subject_box`, `object_class` and `object_box`; the
+    "relation" branch `predicate_class` and `region_box`. An "object" branch alone gives them all,
+    which is QPIC's design. Branches run in the order given; with `share_queries`, the second
+    starts from the first one's embeddings.
+
+    The state is (B, M, state_width): each branch's embeddings, the seeds' boxes if there are any,
+    and a 1. All zeros stands for "no frame before".
+    """
+
+    def __init__(
+        self,
+        encoders: dict[str, nn.Module],
+        branches: dict[str, Branch],
+        width: int,
+        queries: int,
+        seeder: nn.Module | None = None,
+        share_queries: bool = False,
+    ) -> None:
+        super().__init__()
+        self.encoders, self.branches = nn.ModuleDict(encoders), nn.ModuleDict(branches)
+        self.seeder = seeder
+        self.share_queries = share_queries
+        self.state_parts = [width] * len(branches) + [PAIR_BOX_VALUES * (seeder is not None), 1]
+        temporal = branches["object"].temporal is not None
+        self.state_shape = (queries, sum(self.state_parts)) if temporal else None
+
+    def forward(self, tokens: Tokens, state: Tensor | None = None) -> Outputs:
+        encoded = {name: encoder(tokens) for name, encoder in self.encoders.items()}
+        seeds, outputs = self.seeder(encoded["object"]) if self.seeder is not None else (None, {})
+        boxes = None if seeds is None else seeds.boxes
+        if self.state_shape is not None:
+            if state is None:
+                state = tokens.centres.new_zeros(tokens.centres.shape[0], *self.state_shape)
+            *pasts, past_boxes, flag = state.split(self.state_parts, -1)
+
+        decoded: list[Tensor] = []
+        for index, (name, branch) in enumerate(self.branches.items()):
+            own_tokens = encoded.get(name, encoded["object"])
+            content, position, anchors, priors = branch.queries(own_tokens, seeds)
+            if self.share_queries and decoded:
+                content = content + decoded[0][:, None]
+            if branch.temporal is not None:
+                content = branch.temporal(
+                    content[:, 0], position[:, 0], pasts[index], flag > 0, boxes, past_boxes
+                )[:, None]
+            embeddings = branch.decoder(content, position, own_tokens, anchors)[:, :, 0]
+            outputs |= branch.heads(embeddings, priors[0])
+            decoded.append(embeddings[-1].float())
+
+        if self.state_shape is not None:
+            kept = decoded if boxes is None else [*decoded, boxes]
+            outputs["state"] = torch.cat([*kept, torch.ones_like(flag)], -1).detach()
+        return outputs
+
+    def attention_roles(self) -> list[tuple[nn.Module, list[str]]]:
+        """Each decoder, with the roles of the queries that it is called on."""
+        return [(branch.decoder, [name]) for name, branch in self.branches.items()]

@@ -1,0 +1,180 @@
+"""Pair queries seeded from detected entities.
+
+The papers' learnt queries need days to specialise. These start on two boxes and their classes,
+so that the decoders have only to correct them and to name the predicate.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from relation_det.modeling.boxes import iou, relation_region, to_logits
+from relation_det.modeling.layers.heads import Outputs
+from relation_det.modeling.layers.queries import BOX_NAMES, Queries
+from relation_det.modeling.layers.tokens import Tokens
+from relation_det.modeling.layers.transformer import mlp
+
+DUPLICATE_IOU = 0.6
+CANDIDATES_PER_ENTITY = 4
+NEVER = -1e4
+GEOMETRY_FEATURES = 19
+PATH_POINTS, PATH_CHANNELS = 7, 16
+
+
+class Seeds(NamedTuple):
+    """The M pairs that become queries."""
+
+    subject: Tensor  # (B, M, D)
+    object: Tensor  # (B, M, D)
+    pair: Tensor  # (B, M, D)
+    boxes: Tensor  # (B, M, 8): the subject's, then the object's
+    priors: dict[str, Tensor]  # head name -> logits (B, M, .)
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """The rows `index` (B, K) of `values` (B, N, C)."""
+    return values.gather(1, index[..., None].expand(-1, -1, values.shape[-1]))
+
+
+def pair_geometry(boxes: Tensor) -> Tensor:
+    """(..., 8) -> (..., GEOMETRY_FEATURES), each roughly within -2 to 2."""
+    first, second = boxes[..., :4], boxes[..., 4:]
+    sizes, other_sizes = first[..., 2:] + 1e-3, second[..., 2:] + 1e-3
+    apart = second[..., :2] - first[..., :2]
+    reach = (sizes + other_sizes) / 2
+    shared = torch.minimum((reach - apart.abs()).clamp(min=0), torch.minimum(sizes, other_sizes))
+    features = [
+        boxes * 4 - 2,
+        apart * 4,
+        apart.norm(dim=-1, keepdim=True) * 4,
+        (apart / reach).clamp(-3, 3),
+        (other_sizes / sizes).log(),
+        ((apart.abs() - reach) * 10).tanh(),
+        (shared / sizes).prod(-1, keepdim=True) * 2,
+        (shared / other_sizes).prod(-1, keepdim=True) * 2,
+    ]
+    return torch.cat(features, -1)
+
+
+class PairLayout(nn.Module):
+    """Embeds how two boxes lie, and what the picture shows from one centre to the other."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.narrow = nn.Linear(width, PATH_CHANNELS)
+        self.embed = nn.Linear(GEOMETRY_FEATURES + PATH_POINTS * PATH_CHANNELS, width)
+
+    def forward(self, tokens: Tokens, boxes: Tensor) -> Tensor:
+        """(B, M, 8) -> (B, M, D)"""
+        finest = tokens.levels(tokens.without_padding(self.narrow(tokens.features)))[0]
+        steps = torch.linspace(0, 1, PATH_POINTS, device=boxes.device)[:, None]
+        start, end = boxes[:, :, None, :2], boxes[:, :, None, 4:6]
+        points = (start + (end - start) * steps) * tokens.filled[:, :1, None]
+        level = finest.mT.unflatten(-1, tokens.shapes[0]).float()
+        path = F.grid_sample(level, 2 * points - 1, align_corners=False)
+        return self.embed(torch.cat([pair_geometry(boxes), path.movedim(1, -1).flatten(2)], -1))
+
+
+class PairSeeder(nn.Module):
+    """Detects entities, scores how related each two of the best are, and keeps the best pairs."""
+
+    def __init__(self, detector: nn.Module, width: int, things: int, entities: int, pairs: int):
+        super().__init__()
+        self.detector = detector
+        self.entities, self.pairs = entities, pairs
+        self.class_embedding = nn.Linear(things, width)
+        self.as_subject, self.as_object = nn.Linear(width, width), nn.Linear(width, width)
+        self.layout = PairLayout(width)
+        self.combine = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+        self.relatedness = nn.Linear(width, 1)
+        nn.init.constant_(self.relatedness.bias, -3.0)
+
+    def _best_entities(self, logits: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Indices and log scores, (B, K). Duplicates of a better box come last."""
+        scores, classes = logits.log_softmax(-1)[..., :-1].max(-1)
+        # Tiny pictures have fewer tokens than we ask for: repeat the first, as a last resort.
+        wanted = self.entities * CANDIDATES_PER_ENTITY
+        scores, index = F.pad(scores, (0, wanted), value=2 * NEVER).topk(wanted)
+        index = torch.where(index < logits.shape[1], index, 0)
+        boxes, classes = take(boxes, index), classes.gather(1, index)
+        same = (iou(boxes[:, :, None], boxes[:, None]) > DUPLICATE_IOU) & (
+            classes[:, :, None] == classes[:, None]
+        )
+        duplicate = same.float().triu(1).amax(1)
+        scores, best = (scores + duplicate * NEVER / 2).topk(self.entities)
+        return index.gather(1, best), scores
+
+    def forward(self, tokens: Tokens) -> tuple[Seeds, Outputs]:
+        """The seeds, and for their losses: the detector's outputs, `related` (B, K * K) and
+        `related_boxes` (B, K, 4)."""
+        embeddings, outputs = self.detector(tokens)
+        logits, boxes = outputs["entity_class"][-1].detach(), outputs["entity_box"][-1].detach()
+        index, scores = self._best_entities(logits, boxes)
+        logits, boxes = take(logits, index), take(boxes, index)
+        entities = take(embeddings, index) + self.class_embedding(logits[..., :-1].softmax(-1))
+
+        both = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
+        pair_boxes = torch.cat(both, -1).flatten(1, 2)
+        roles = self.as_subject(entities)[:, :, None] + self.as_object(entities)[:, None]
+        pairs = self.combine(roles.flatten(1, 2) + self.layout(tokens, pair_boxes))
+        related = self.relatedness(pairs)[..., 0].float()
+
+        itself = torch.eye(self.entities, device=boxes.device) * 4 * NEVER
+        rank = (scores[:, :, None] + scores[:, None] + itself).flatten(1) + F.logsigmoid(related)
+        chosen = rank.topk(self.pairs).indices
+        first, second = chosen // self.entities, chosen % self.entities
+        subjects, objects = take(boxes, first), take(boxes, second)
+        priors = {
+            "subject_class": take(logits, first),
+            "object_class": take(logits, second),
+            "predicate_class": F.logsigmoid(related.detach()).gather(1, chosen)[..., None],
+            "subject_box": to_logits(subjects),
+            "object_box": to_logits(objects),
+            "region_box": to_logits(relation_region(subjects, objects)),
+        }
+        seeds = Seeds(
+            take(entities, first),
+            take(entities, second),
+            take(pairs, chosen),
+            torch.cat([subjects, objects], -1),
+            priors,
+        )
+        return seeds, {**outputs, "related": related, "related_boxes": boxes}
+
+
+class SeededQueries(nn.Module):
+    """Turns seeds into one query per role.
+
+    A role starts from the "subject", the "object", the "pair", or the "layout": the boxes and
+    this decoder's own tokens, with nothing of the entities' classes or embeddings.
+    """
+
+    prior_names = frozenset([*BOX_NAMES, "subject_class", "object_class"])
+
+    def __init__(self, width: int, sources: list[str]) -> None:
+        super().__init__()
+        self.sources = sources
+        self.layout = PairLayout(width) if "layout" in sources else None
+        self.contents = nn.ModuleList(
+            nn.Sequential(mlp(width, width, width), nn.LayerNorm(width)) for _ in sources
+        )
+        self.position = mlp(GEOMETRY_FEATURES, width, width * len(sources))
+
+    def forward(self, tokens: Tokens, seeds: Seeds) -> Queries:
+        starts = {"subject": seeds.subject, "object": seeds.object, "pair": seeds.pair}
+        if self.layout is not None:
+            starts["layout"] = self.layout(tokens, seeds.boxes)
+        subject, object_ = seeds.boxes.chunk(2, -1)
+        own_box = {"subject": subject.repeat(1, 1, 2), "object": object_.repeat(1, 1, 2)}
+        content = [
+            layer(starts[source]) for layer, source in zip(self.contents, self.sources, strict=True)
+        ]
+        position = self.position(pair_geometry(seeds.boxes)).chunk(len(self.sources), -1)
+        return Queries(
+            torch.stack(content, 1),
+            torch.stack(position, 1),
+            torch.stack([own_box.get(source, seeds.boxes) for source in self.sources], 1),
+            [seeds.priors] * len(self.sources),
+        )

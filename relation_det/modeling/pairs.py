@@ -1,0 +1,80 @@
+"""From a network's outputs to ranked pairs."""
+
+from typing import NamedTuple
+
+import torch
+from detectron2.structures import Boxes, Instances
+from torch import Tensor, nn
+
+from relation_det.data.vocabulary import Vocabulary
+from relation_det.modeling.boxes import to_corners
+from relation_det.modeling.layers.heads import LabelSpace, Outputs
+
+
+class Pairs(NamedTuple):
+    """M pairs for each of B pictures. A triplet's score is the product of its three scores."""
+
+    subject_boxes: Tensor  # (B, M, 4): x1, y1, x2, y2, as fractions of the picture
+    object_boxes: Tensor
+    subject_classes: Tensor  # (B, M)
+    object_classes: Tensor
+    subject_scores: Tensor  # (B, M)
+    object_scores: Tensor
+    predicate_scores: Tensor  # (B, M, predicates)
+
+    def ranking(self) -> Tensor:
+        """(B, M): the queries, best first."""
+        scores = self.subject_scores * self.object_scores * self.predicate_scores.amax(-1)
+        return scores.topk(scores.shape[1]).indices
+
+    def best_first(self) -> "Pairs":
+        order = self.ranking()
+        pictures = torch.arange(order.shape[0], device=order.device)[:, None]
+        return Pairs(*(field[pictures, order] for field in self))
+
+    def instances(self, picture: int, height: int, width: int) -> Instances:
+        """One picture's pairs, with boxes in its pixels."""
+        fields = {name: field[picture] for name, field in self._asdict().items()}
+        scale = self.subject_boxes.new_tensor([width, height, width, height])
+        for name in ("subject_boxes", "object_boxes"):
+            fields[name] = Boxes(fields[name] * scale)
+        return Instances((height, width), **fields)
+
+
+class PairReader(nn.Module):
+    """Reads the last decoder layer, and averages over the heads with the given name `prefixes`
+    (PST's combined inference, section 4.1)."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, labels: LabelSpace, prefixes: list[str], mask_invalid: bool
+    ) -> None:
+        super().__init__()
+        self.labels, self.prefixes = labels, prefixes
+        self.subject = vocabulary.only_subject if labels.fixed_subject else None
+        valid = None
+        if mask_invalid and vocabulary.listed_triplets:
+            valid = torch.zeros(labels.things, labels.things, labels.predicates, dtype=torch.bool)
+            subjects, predicates, objects = torch.tensor(vocabulary.listed_triplets).T
+            valid[subjects, objects, predicates] = True
+        self.register_buffer("valid", valid, persistent=False)
+
+    def _read(self, outputs: Outputs, name: str) -> Tensor:
+        values = torch.stack([outputs[prefix + name][-1] for prefix in self.prefixes])
+        if name.endswith("_box"):
+            return to_corners(values.mean(0)).clamp(0, 1)
+        if name == "predicate_class" and self.labels.multi_label:
+            return values.sigmoid().mean(0)
+        return values.softmax(-1)[..., :-1].mean(0)
+
+    def forward(self, outputs: Outputs) -> Pairs:
+        object_scores, objects = self._read(outputs, "object_class").max(-1)
+        if self.subject is None:
+            subject_scores, subjects = self._read(outputs, "subject_class").max(-1)
+        else:
+            subject_scores = torch.ones_like(object_scores)
+            subjects = torch.full_like(objects, self.subject)
+        predicates = self._read(outputs, "predicate_class")
+        if self.valid is not None:
+            predicates = predicates * self.valid[subjects, objects]
+        boxes = self._read(outputs, "subject_box"), self._read(outputs, "object_box")
+        return Pairs(*boxes, subjects, objects, subject_scores, object_scores, predicates)

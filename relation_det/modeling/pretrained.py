@@ -1,0 +1,152 @@
+"""Starting a model from DETR, or from another of our checkpoints."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from detectron2.modeling.backbone.resnet import BottleneckBlock, ResNet
+from torch import Tensor, nn
+
+from relation_det.metrics.errors import InputError
+from relation_det.modeling.layers.attention import DenseTokenAttention
+from relation_det.modeling.layers.heads import Heads
+from relation_det.modeling.layers.queries import LearnedQueries
+from relation_det.modeling.layers.tokens import Tokenizer
+from relation_det.modeling.layers.transformer import Decoder, Encoder
+from relation_det.modeling.meta_arch import RelationModel
+from relation_det.weights.checkpoint import Checkpoint
+from relation_det.weights.class_names import COCO_CLASSES, rows_by_name
+from relation_det.weights.sources import read_source
+
+logger = logging.getLogger(__name__)
+
+Weights = dict[str, Tensor]
+_CLASS_ROWS = re.compile(r"(subject|object|entity|predicate)_class\.0\.(weight|bias)$")
+_DEPEND_ON_CLASSES = re.compile(r"triplet_class\.|class_embedding\.")
+
+
+class Report(NamedTuple):
+    """The names of a model's weights."""
+
+    loaded: list[str]
+    new: list[str]
+
+    def __str__(self) -> str:
+        def summary(names: list[str]) -> str:
+            parts = Counter(
+                re.sub(r"\.\d+\..*|\.\w+$|(?<=^backbone)\..*", "", name) for name in names
+            )
+            return ", ".join(f"{part} ({count})" for part, count in parts.items()) or "none"
+
+        return f"Loaded: {summary(self.loaded)}\nNew: {summary(self.new)}"
+
+
+def initialize(model: RelationModel, source: str) -> Report:
+    """Load what fits by design from a hub name or a file. What should fit and does not is an error."""
+    stored = read_source(source)
+    own = model.state_dict()
+    if isinstance(stored, Checkpoint):
+        found = _from_checkpoint(model, stored, source)
+    else:
+        found = _from_detr(model, stored, source)
+    for name, value in found.items():
+        if value.shape != own[name].shape:
+            raise InputError(
+                f"{source}: {name} is {tuple(value.shape)} there, but {tuple(own[name].shape)} in "
+                'the model. Keep the sizes of those weights, or set MODEL.WEIGHTS to "".'
+            )
+    model.load_state_dict(own | found)
+    report = Report(list(found), [name for name in own if name not in found])
+    logger.info("Starting from %s\n%s", source, report)
+    return report
+
+
+def _with_rows(own: Tensor, stored: Tensor, rows: Sequence[int | None]) -> Tensor:
+    """`own`, with each row taken from `stored` where `rows` names one."""
+    if own.shape[1:] != stored.shape[1:]:
+        return stored  # for the caller to refuse
+    merged = own.clone()
+    for index, row in enumerate(rows):
+        if row is not None:
+            merged[index] = stored[row]
+    return merged
+
+
+def _first_queries(own: Tensor, stored: Tensor) -> Tensor:
+    """Queries (roles, M, D), the first of which come from `stored` (1 or roles, N, D)."""
+    rows = range(min(own.shape[1], stored.shape[1]))
+    stored = stored.expand(own.shape[0], -1, -1) if len(stored) == 1 else stored
+    return _with_rows(own.transpose(0, 1), stored.transpose(0, 1), rows).transpose(0, 1)
+
+
+def _from_checkpoint(model: RelationModel, checkpoint: Checkpoint, source: str) -> Weights:
+    architecture = checkpoint.config["MODEL"]["META_ARCHITECTURE"]
+    if architecture != type(model).__name__:
+        raise InputError(
+            f"{source}: holds {architecture}, not {type(model).__name__}. Use its config."
+        )
+    mine, theirs = model.vocabulary, checkpoint.vocabulary
+    things = rows_by_name(mine.thing_classes, theirs.thing_classes)
+    predicates = rows_by_name(mine.predicate_classes, theirs.predicate_classes)
+    found = {}
+    for name, own in model.state_dict().items():
+        stored = checkpoint.weights.get(name)
+        if stored is None or (mine != theirs and _DEPEND_ON_CLASSES.search(name)):
+            continue
+        if head := _CLASS_ROWS.search(name):
+            rows = predicates if head[1] == "predicate" else things
+            stored = _with_rows(own, stored, [*rows, -1][: len(own)])
+        elif name.endswith(("queries.position", "queries.content")):
+            stored = _first_queries(own, stored)
+        found[name] = stored
+    return found
+
+
+def _from_detr(model: RelationModel, detr: Weights, source: str) -> Weights:
+    def take(name: str) -> Tensor:
+        if name not in detr:
+            raise InputError(f"{source}: has no weight for {name}. Is the model deeper than DETR?")
+        return detr[name]
+
+    blocks = [block for block in model.modules() if isinstance(block, BottleneckBlock)]
+    if any(block.conv1.stride != (1, 1) for block in blocks):
+        raise InputError(f"{source}: DETR's ResNet needs MODEL.RESNETS.STRIDE_IN_1X1 False.")
+    if not any(isinstance(module, ResNet) for module in model.modules()):
+        raise InputError(f'{source}: DETR has a ResNet, this model none. Set MODEL.WEIGHTS to "".')
+    rows = [*rows_by_name(model.vocabulary.thing_classes, COCO_CLASSES), -1]
+    return {
+        f"{path}.{name}": value
+        for path, module in model.named_modules()
+        for name, value in _detr_weights_for(module, take, rows)
+    }
+
+
+def _detr_weights_for(
+    module: nn.Module, take: Callable[[str], Tensor], class_rows: list[int | None]
+) -> Iterator[tuple[str, Tensor]]:
+    """Deformable layers have other shapes and other inputs, so they take only self-attention."""
+
+    def copy(prefix: str, keep: str = "") -> Iterator[tuple[str, Tensor]]:
+        names = [name for name in module.state_dict() if not name.endswith("num_batches_tracked")]
+        return ((name, take(f"{prefix}.{name}")) for name in names if re.search(keep, name))
+
+    is_dense = any(isinstance(part, DenseTokenAttention) for part in module.modules())
+    if isinstance(module, ResNet):
+        yield from copy("backbone")
+    elif isinstance(module, Tokenizer) and isinstance(module.norms[0], nn.Identity):
+        yield from copy("tokenizer")
+    elif isinstance(module, Encoder) and is_dense:
+        yield from copy("encoder")
+    elif isinstance(module, Decoder):
+        yield from copy("decoder", "^(?!.*intra_relation)" if is_dense else "self_attention")
+    elif isinstance(module, LearnedQueries) and module.reference is None:
+        yield "position", _first_queries(module.position.data, take("queries")[None])
+    elif isinstance(module, Heads) and not module.residual:
+        for name, own in module.state_dict().items():
+            head, _, rest = name.partition(".")
+            if head.endswith("_box"):
+                yield name, take(f"box_head.{rest}")
+            elif head != "predicate_class":
+                yield name, _with_rows(own, take(f"class_head.{rest}"), class_rows)

@@ -1,0 +1,98 @@
+"""Our checkpoint: weights, with the config and classes that rebuild their model."""
+
+import argparse
+import os
+import pickle
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from relation_det.data.vocabulary import Vocabulary
+from relation_det.metrics.errors import InputError
+from relation_det.metrics.files import atomic_write
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "relation_det"
+
+
+@dataclass
+class Checkpoint:
+    weights: dict[str, Tensor]
+    config: dict[str, Any]
+    vocabulary: Vocabulary
+    # What a resumed run needs: optimiser, step, video state. Empty in a finished model.
+    training: dict[str, Any] = field(default_factory=dict)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """As .safetensors if the name says so, otherwise for `torch.load(weights_only=True)`."""
+        header = msgspec.to_builtins(
+            {"format_version": FORMAT_VERSION, "config": self.config, "vocabulary": self.vocabulary}
+        )
+        weights = {name: value.detach().cpu().contiguous() for name, value in self.weights.items()}
+        with atomic_write(path) as file:
+            if Path(path).suffix.lower() == ".safetensors":
+                metadata = {_METADATA_KEY: msgspec.json.encode(header).decode()}
+                file.write(safetensors.torch.save(weights, metadata))
+                return
+            training = {"training": self.training} if self.training else {}
+            try:
+                torch.save({**header, "model": weights, **training}, file)
+            except RuntimeError as error:  # how torch reports a full disk
+                raise OSError(f"{path}: could not be written. Is the disk full?") from error
+
+    @classmethod
+    def from_contents(cls, contents: Mapping[str, Any], source: str) -> "Checkpoint":
+        if contents["format_version"] != FORMAT_VERSION:
+            raise InputError(
+                f"{source}: has format version {contents['format_version']!r}, and this release "
+                f"reads up to {FORMAT_VERSION}. Upgrade relation_det."
+            )
+        try:
+            vocabulary = msgspec.convert(contents.get("vocabulary"), Vocabulary)
+            config = msgspec.convert(contents.get("config"), dict[str, Any])
+        except msgspec.ValidationError as error:
+            raise InputError(f"{source}: its config or classes are damaged: {error}.") from None
+        return cls(tensors_of(contents, source), config, vocabulary, contents.get("training", {}))
+
+
+def read_contents(path: str | os.PathLike) -> dict[str, Any]:
+    """What a .pth or .safetensors file holds, with the latter's tensors under "model"."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such checkpoint.")
+    try:
+        if Path(path).suffix.lower() == ".safetensors":
+            with safetensors.safe_open(path, "pt") as file:
+                header = msgspec.json.decode((file.metadata() or {}).get(_METADATA_KEY, "{}"))
+            contents = {**header, "model": safetensors.torch.load_file(path)}
+        else:
+            # DETR's and QPIC's trainers store their arguments.
+            with torch.serialization.safe_globals([argparse.Namespace]):
+                contents = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path}: is not a checkpoint of tensors and plain values. Anything else could run "
+            "code, so it is not opened."
+        ) from None
+    except Exception:  # damaged bytes raise nearly any type
+        raise InputError(
+            f"{path}: is damaged, cut off, or not a checkpoint. Copy it again."
+        ) from None
+    if not isinstance(contents, dict):
+        raise InputError(f"{path}: holds a {type(contents).__name__}, not a checkpoint.")
+    return contents
+
+
+def tensors_of(contents: Mapping[str, Any], source: str) -> dict[str, Tensor]:
+    weights = contents.get("model", contents)
+    named = isinstance(weights, dict) and all(isinstance(name, str) for name in weights)
+    if not named or not all(isinstance(value, Tensor) for value in weights.values()):
+        raise InputError(f"{source}: holds no model weights.")
+    return dict(weights)

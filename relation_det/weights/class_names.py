@@ -1,0 +1,48 @@
+"""Finding a class among those that pretrained weights know."""
+
+from collections.abc import Sequence
+
+from detectron2.data.datasets.builtin_meta import COCO_CATEGORIES
+
+_COCO_NAMES = {entry["id"]: entry["name"] for entry in COCO_CATEGORIES if entry["isthing"]}
+COCO_CLASSES = [_COCO_NAMES.get(id, "") for id in range(91)]
+"""The rows of DETR's class head, which counts by COCO's sparse ids."""
+
+_OTHER_NAMES = {
+    "person": "man woman boy girl child people human pedestrian player worker",
+    "bicycle": "bike",
+    "motorcycle": "motorbike scooter",
+    "airplane": "plane aeroplane",
+    "truck": "van lorry",
+    "boat": "ship",
+    "fire hydrant": "hydrant",
+    "handbag": "bag purse",
+    "suitcase": "luggage",
+    "sports ball": "ball",
+    "baseball bat": "bat",
+    "tennis racket": "racket",
+    "cup": "mug",
+    "couch": "sofa",
+    "potted plant": "plant",
+    "dining table": "table desk",
+    "tv": "television monitor screen",
+    "cell phone": "phone cellphone smartphone",
+    "refrigerator": "fridge",
+    "oven": "stove",
+    "clock": "watch",
+}
+_COCO_NAME_OF = {other: name for name, others in _OTHER_NAMES.items() for other in others.split()}
+
+
+def rows_by_name(names: Sequence[str], known: Sequence[str]) -> list[int | None]:
+    """Each name's position in `known`, or that of the COCO class that it is another word for."""
+
+    def plain(name: str) -> str:
+        return " ".join(name.replace("_", " ").casefold().split())
+
+    exact = {name: row for row, name in enumerate(known) if name}
+    loose = {plain(name): row for name, row in exact.items()}
+    return [
+        exact.get(name, loose.get(plain(name), loose.get(_COCO_NAME_OF.get(plain(name), ""))))
+        for name in names
+    ]
