@@ -73,7 +73,7 @@ class Inputs(NamedTuple):
     def files(self) -> Iterator[Path]:
         for clip in self.clips:
             yield clip.path
-            yield from (Path(each.get("video_file", each["file_name"])) for each in clip.records)
+            yield from (Path(each.get("video_file") or each["file_name"]) for each in clip.records)
 
 
 def find_inputs(sources: Sequence[Source]) -> Inputs:

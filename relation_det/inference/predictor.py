@@ -55,7 +55,7 @@ class Predictor:
         check_settings(short_side, min_score, max_relations, fps)
         from relation_det.modeling import load_model
 
-        self.model = load_model(weights, device)
+        self.model: Any = load_model(weights, device)
         self.vocabulary = self.model.vocabulary
         self.min_score, self.max_relations, self.fps = min_score, max_relations, fps
         self._cfg = self.model.cfg.clone()

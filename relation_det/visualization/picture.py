@@ -63,7 +63,7 @@ def draw_graph(picture: np.ndarray, graph: SceneGraph) -> np.ndarray:
 
     anchors = {}
     for entity in graph.entities:
-        corners = draw_box(canvas, entity.box * scale, colour_of(entity), thickness)
+        corners = draw_box(canvas, scale * entity.box, colour_of(entity), thickness)
         anchors[entity] = corners[:2].mean(axis=0)
 
     names, arrows = lay_out(graph, anchors, width, height, text_size)

@@ -28,7 +28,8 @@ class RowMaker:
         self.vocabulary = vocabulary
         self.notes: list[str] = []
         has_classes = dataset and dataset.thing_classes and dataset.predicate_classes
-        self.classes = target = dataset if has_classes else vocabulary
+        target: Any = dataset if has_classes else vocabulary
+        self.classes = target
         self._things = self._match(vocabulary.thing_classes, target.thing_classes, target.thing_ids)
         self._predicates = self._match(
             vocabulary.predicate_classes, target.predicate_classes, target.predicate_ids
