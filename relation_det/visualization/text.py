@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -12,6 +11,7 @@ import numpy as np
 Colour = tuple[int, int, int]
 LONGEST_LABEL = 48
 _WEIGHT = 500
+_IN_EVERY_FONT = frozenset(" 0123456789")
 _BUILT_IN_FONT = cv2.FontFace("sans")
 
 
@@ -24,7 +24,7 @@ def shorten(text: str) -> str:
 @lru_cache(maxsize=4096)
 def label_size(text: str, size: int) -> tuple[int, int]:
     """Width and height of the label that `draw_label` draws, for letters `size` pixels high."""
-    width = cv2.getTextSize((0, 0), text, (0, 0), font_for(text), size, _WEIGHT)[2]
+    width = cv2.getTextSize((0, 0), text, (0, 0), *_font_and_size(text, size), _WEIGHT)[2]
     return width + 2 * (size // 3), round(1.45 * size)
 
 
@@ -35,26 +35,32 @@ def draw_label(
     (x, y), (width, height) = corner, label_size(text, size)
     cv2.rectangle(canvas, (x, y, width, height), paper, cv2.FILLED)
     baseline = x + size // 3, y + round(1.08 * size)
-    cv2.putText(canvas, text, baseline, ink, font_for(text), size, _WEIGHT)
+    cv2.putText(canvas, text, baseline, ink, *_font_and_size(text, size), _WEIGHT)
 
 
-def font_for(text: str) -> cv2.FontFace:
-    return _BUILT_IN_FONT if text.isascii() else _font_with(frozenset(text))
+def _font_and_size(text: str, size: int) -> tuple[cv2.FontFace, int]:
+    if text.isascii():
+        return _BUILT_IN_FONT, size
+    font, ascent = _font_with(frozenset(text) - _IN_EVERY_FONT)
+    # OpenCV sizes a font by its ascent, which would leave the letters of CJK fonts too small.
+    return font, round(size * max(1, ascent))
 
 
 @lru_cache(maxsize=4096)
-def _font_with(letters: frozenset[str]) -> cv2.FontFace:
+def _font_with(letters: frozenset[str]) -> tuple[cv2.FontFace, float]:
+    """A font with these letters, and its ascent in ems."""
     from matplotlib.font_manager import get_font
 
     for path in _font_files():
         font = get_font(path)
         if all(font.get_char_index(ord(letter)) for letter in letters):
-            return _open_font(path)
+            return _open_font(path), font.ascender / font.units_per_EM
     logging.getLogger(__name__).warning(
-        "No font here has all of %r, so pictures may show '?'. Install a Noto font for the script.",
+        "No installed font has all of %r, so pictures may show '?'. Install one, such as Debian's "
+        "fonts-noto-cjk or fonts-noto-core.",
         "".join(sorted(letters)),
     )
-    return _BUILT_IN_FONT
+    return _BUILT_IN_FONT, 1
 
 
 @lru_cache
@@ -63,12 +69,10 @@ def _open_font(path: str) -> cv2.FontFace:
 
 
 def _font_files() -> Iterator[str]:
-    """The two fonts that come with our dependencies, then the system's, plainest name first."""
+    """The font that comes with Matplotlib, then the system's, plainest name first."""
     import matplotlib
 
     yield str(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"))
-    if (package := find_spec("noto_cjk_sans_jp_regular")) and package.origin:
-        yield from map(str, Path(package.origin).parent.glob("*.otf"))
     yield from sorted(_system_fonts(), key=lambda path: ("Regular" not in path, len(path), path))
 
 

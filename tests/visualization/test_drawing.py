@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.font_manager import findSystemFonts
 
 from relation_det.inference.graph import Entity, Relation, SceneGraph
 from relation_det.visualization.attention import draw_attention
@@ -83,6 +84,9 @@ def test_labels_have_room_on_any_shape(width, height):
 
 @pytest.mark.parametrize("letters", ["жы", "λΩ", "人马", "あカ", "사람", "شخ", "אד", "ếờ"])
 def test_letters_of_other_scripts_get_their_own_shapes(letters):
+    if letters[0] >= "あ" and not any("CJK" in path for path in findSystemFonts()):
+        pytest.skip("no CJK font is installed, such as fonts-noto-cjk")
+
     def drawn(text):
         canvas = np.zeros((40, 60, 3), np.uint8)
         draw_label(canvas, text, (0, 0), 24, (255, 255, 255), (0, 0, 0))
