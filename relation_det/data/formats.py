@@ -32,6 +32,8 @@ def read_annotation_file(path: Path, skip_dangling: bool = False) -> RelationDat
 
 
 def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDataset:
+    if all(f'"{table}"'.encode() in text.data for table in _EMPTY_TABLES):
+        return _read_scene_graph(path, text, skip_dangling)
     # Raw values are skipped, not built, so this look costs a small part of the whole read.
     top = text.decode(dict[str, msgspec.Raw] | list[msgspec.Raw])
     if not top:
@@ -51,8 +53,7 @@ def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDatas
             text = json_text(_EMPTY_TABLES | top, text.name)
         elif "rel_annotations" not in keys:
             raise InputError(f'{path} has no "rel_annotations". Is it plain COCO? Add relations.')
-        text, problems = scene_graph.without_dangling_ids(text) if skip_dangling else (text, [])
-        return replace(scene_graph.read_scene_graph_file(path, text), problems=problems)
+        return _read_scene_graph(path, text, skip_dangling)
     elif keys & {"filenames", "annotation"}:
         return read_hico(path, hico_forms.zhang_images(path, text))
     elif "annotations" in keys:
@@ -60,6 +61,16 @@ def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDatas
     elif all(bytes(memoryview(value)[:1]) == b"[" for value in top.values()):
         return vrd.read_vrd(path)
     raise _unknown_format(path)
+
+
+def _read_scene_graph(path: Path, text: JsonText, skip_dangling: bool) -> RelationDataset:
+    try:
+        return scene_graph.read_scene_graph_file(path, text)
+    except InputError:
+        if not skip_dangling:
+            raise
+    text, problems = scene_graph.without_dangling_ids(text)
+    return replace(scene_graph.read_scene_graph_file(path, text), problems=problems)
 
 
 def _keys(value: msgspec.Raw, name: str) -> set[str]:

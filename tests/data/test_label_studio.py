@@ -97,7 +97,8 @@ def test_label_studios_own_examples(shared, tmp_path):
     tools = example("tools")
     assert tools.thing_classes == ["Moonwalker", "Planet"]
     assert len(tools.records[0]["annotations"]) == 4
-    assert len(tools.problems) == 2
+    assert sum("relation" in problem.kind for problem in tools.problems) == 2
+    assert sum(problem.kind == "not a rectangle" for problem in tools.problems) == 5
     with pytest.raises(InputError, match=r"a\.jpg is missing .* does not give its size"):
         example("bbox")
     write_picture(tmp_path / "a.jpg", (1000, 100))

@@ -29,7 +29,7 @@ class _Value(msgspec.Struct):
 
 
 class _Result(msgspec.Struct):
-    type: str
+    type: str = ""
     id: str | int | None = None
     value: _Value | None = None
     original_width: Coordinate | None = None
@@ -113,7 +113,11 @@ def _record(
     width, height = stated or size_if_readable(file_name)
     boxes: list[dict[str, Any]] = []
     positions = {}
-    for region_id, value, names in _rectangles(results):
+    rectangles = list(_rectangles(results))
+    regions = {result.id for result in results if result.original_width}
+    for region_id in sorted(regions - {found[0] for found in rectangles}, key=str):
+        report("not a rectangle", f"region {region_id} is left out. Draw a rectangle instead.")
+    for region_id, value, names in rectangles:
         if not width:
             raise InputError(
                 f"{file_name} is missing or unreadable, and task {task_id} does not give its size. "
@@ -130,7 +134,7 @@ def _record(
         )
 
     relations = []
-    for link in (result for result in results if result.type == "relation"):
+    for link in (result for result in results if result.from_id is not None):
         name = f"the relation from {link.from_id} to {link.to_id} is left out."
         if link.from_id not in positions or link.to_id not in positions:
             report("relation without two boxes", f"{name} Join two labelled rectangles.")
@@ -154,13 +158,13 @@ def _rectangles(results: list[_Result]) -> Iterator[tuple[Any, _Value, list[str]
     """Each rectangle's id, shape and labels. The labels may be another entry with the same id."""
     labels = {r.id: r.value.labels for r in results if r.type == "labels" and r.value}
     for result in results:
-        if result.type in ("rectangle", "rectanglelabels"):
+        if result.type.lower() in ("rectangle", "rectanglelabels"):
             value = result.value or _Value()
             yield result.id, value, _names(value.rectanglelabels or labels.get(result.id))
 
 
 def _names(labels: list[str] | None) -> list[str]:
-    return [name for label in labels or () if (name := label.strip())]
+    return [name for label in labels or () if (name := " ".join(label.split()))]
 
 
 def _enclosing_box(value: _Value, width: int, height: int) -> Box:

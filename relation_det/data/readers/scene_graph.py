@@ -54,12 +54,14 @@ def read_scene_graph_file(path: Path, text: JsonText) -> RelationDataset:
     groups = [predicate.group or "" for predicate in predicates]
     return RelationDataset(
         videos_together(records),
-        [thing.name for thing in things],
-        [predicate.name for predicate in predicates],
+        [thing.name.strip() for thing in things],
+        [predicate.name.strip() for predicate in predicates],
         list(thing_at),
         list(predicate_at),
         predicate_groups=groups if any(groups) else [],
-        reversed_predicates=[predicate.name for predicate in predicates if predicate.reversed],
+        reversed_predicates=[
+            predicate.name.strip() for predicate in predicates if predicate.reversed
+        ],
         triplet_classes=[
             TripletClass(
                 thing_at[t.subject], predicate_at[t.predicate], thing_at[t.object], t.rare, t.unseen

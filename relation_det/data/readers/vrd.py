@@ -18,7 +18,7 @@ from relation_det.data.readers.common import (
     stored_pixels_record,
 )
 from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import read_json
+from relation_det.metrics.files import JsonText, read_json
 
 TRAIN_FILE = "annotations_train.json"
 TEST_FILE = "annotations_test.json"
@@ -46,7 +46,7 @@ def find_file(folder: Path, name: str) -> Path | None:
 
 def read_vrd(path: Path) -> RelationDataset:
     """One annotation file. Types that the training file beside it lacks are marked unseen."""
-    dataset = _read(path, read_json(path, _Annotations))
+    dataset = _read(path, _read_annotations(path))
     training_file = path.with_name(TRAIN_FILE)
     if path != training_file and training_file.is_file():
         seen = read_vrd_types(training_file)
@@ -56,7 +56,7 @@ def read_vrd(path: Path) -> RelationDataset:
 
 def read_vrd_part(path: Path, validation: bool) -> RelationDataset:
     """The validation part of the training file, or the rest. Image ids are those of the whole."""
-    annotations = read_json(path, _Annotations)
+    annotations = _read_annotations(path)
     # By a hash of the name, so that the split is the same for every copy and Python version.
     names = sorted(annotations, key=lambda name: hashlib.sha256(Path(name).stem.encode()).digest())
     cut = max(1, round(len(names) * VALIDATION_SHARE))
@@ -69,7 +69,7 @@ def read_vrd_part(path: Path, validation: bool) -> RelationDataset:
 
 def read_vrd_types(path: Path) -> set[TripletType]:
     """The triplet types of an annotation file, without a look at its pictures."""
-    return _types(read_json(path, _Annotations))
+    return _types(_read_annotations(path))
 
 
 def read_vrd_classes(path: Path) -> tuple[list[str], list[str]]:
@@ -79,6 +79,14 @@ def read_vrd_classes(path: Path) -> tuple[list[str], list[str]]:
         if not file.is_file():
             raise InputError(f"{path} is in VRD's format, and needs {file.name} beside it.")
     return read_json(files[0], list[str]), read_json(files[1], list[str])
+
+
+def _read_annotations(path: Path) -> _Annotations:
+    """Picture by picture, so that an error names its picture."""
+    return {
+        name: JsonText(f"{path}: {name}", bytes(relations)).decode(list[_Relation])
+        for name, relations in read_json(path, dict[str, msgspec.Raw]).items()
+    }
 
 
 def _types(annotations: _Annotations) -> set[TripletType]:
