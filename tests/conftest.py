@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -16,3 +17,46 @@ def shared():
     if not (folder / "golden").is_dir():
         pytest.skip("the sample files are absent: set RELATION_DET_TEST_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """The annotation file of 15 drawn pictures."""
+    from relation_det.demo.drawing import draw_dataset
+
+    return draw_dataset(tmp_path_factory.mktemp("drawn"), 15, seed=0)
+
+
+@pytest.fixture(scope="session")
+def drawn_clips(tmp_path_factory):
+    """The annotation file of 7 drawn clips, of 1 to 4 frames."""
+    from relation_det.demo.drawing import draw_dataset
+
+    path = draw_dataset(tmp_path_factory.mktemp("clips"), 7, seed=0, video=True)
+    file = json.loads(path.read_text())
+    file["images"] = [one for one in file["images"] if one["frame_id"] <= 4 - one["video_id"] % 4]
+    kept = {image["id"] for image in file["images"]}
+    for table in ("annotations", "rel_annotations"):
+        file[table] = [row for row in file[table] if row["image_id"] in kept]
+    path.write_text(json.dumps(file))
+    return path
+
+
+@pytest.fixture(scope="session")
+def detr():
+    """The hub name of DETR, once its weights are downloaded."""
+    from relation_det.metrics.errors import InputError
+    from relation_det.weights.sources import weights_file
+
+    try:
+        weights_file("facebook/detr-resnet-50")
+    except InputError as error:
+        pytest.skip(str(error))
+    return "facebook/detr-resnet-50"
+
+
+@pytest.fixture
+def vrd_small(shared, monkeypatch):
+    """Makes the names vrd_train, vrd_val and vrd_test stand for 800 real photos."""
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(shared / "data/vrd_small"))
+    return shared / "data/vrd_small/vrd"

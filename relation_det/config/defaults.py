@@ -72,6 +72,8 @@ def _shared_keys() -> CfgNode:
     keys.SEEDING.SOURCE = "none"
     # The NUM_QUERIES best pairs of this many entities become queries.
     keys.SEEDING.ENTITIES = 12
+    keys.SEEDING.ENTITY_CLASS_WEIGHT = 1.0
+    keys.SEEDING.ENTITY_LOSS_WEIGHT = 1.0
     keys.SEEDING.DECODER_LAYERS = 6
     keys.SEEDING.DECODER_QUERIES = 100
 

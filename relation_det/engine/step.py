@@ -14,8 +14,8 @@ from torch.nn.parallel import DistributedDataParallel
 from relation_det.data.mapper import Sample
 from relation_det.metrics.errors import InputError
 from relation_det.modeling import RelationModel
+from relation_det.modeling.hardware import mixed_precision_type
 from relation_det.modeling.losses.targets import Totals
-from relation_det.modeling.precision import mixed_precision_type
 
 CPU_MEGAPIXELS = 0.6
 # A cautious guess for PST, the larger model, in float32.

@@ -16,6 +16,7 @@ from detectron2.engine import HookBase, TrainerBase, default_writers, hooks
 from detectron2.solver import build_lr_scheduler
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
+from detectron2.utils.file_io import PathManager
 
 from relation_det.data.loader import build_train_loader
 from relation_det.data.mapper import RelationMapper
@@ -26,6 +27,7 @@ from relation_det.engine.run_folder import RunFolder
 from relation_det.engine.scoring import Scores, build_evaluators, score_model
 from relation_det.engine.step import TrainingStep
 from relation_det.metrics.errors import InputError
+from relation_det.modeling.hardware import reuse_freed_memory
 from relation_det.modeling.loading import load_exactly
 from relation_det.modeling.meta_arch import build_relation_model
 from relation_det.modeling.pretrained import initialize
@@ -45,6 +47,7 @@ class RelationTrainer(TrainerBase):
 
     def __init__(self, cfg: CfgNode, resume: bool = False) -> None:
         super().__init__()
+        reuse_freed_memory()
         self.cfg = cfg = cfg.clone()
         cfg.defrost()
         self.folder = RunFolder(cfg.OUTPUT_DIR, cfg.MODEL.RELATION.TRAIN.KEEP_CHECKPOINTS)
@@ -87,6 +90,7 @@ class RelationTrainer(TrainerBase):
             return []
         period = min(max(self.max_iter // LOG_LINES, 1), LONGEST_LOG_PERIOD)
         self.folder.path.mkdir(parents=True, exist_ok=True)
+        PathManager.set_logging(False)  # iopath's telemetry hook fails, and prints a traceback
         writers = default_writers(self.cfg.OUTPUT_DIR, self.max_iter)
         return [hooks.IterationTimer(), hooks.PeriodicWriter(writers, period)]
 

@@ -88,11 +88,17 @@ class Builder:
 
     def objective(self, terms: list[Term], **target_options: Any) -> Objective:
         targets = TargetBuilder(self.labels.predicates, self.labels.multi_label, **target_options)
-        entity_terms = [
-            self.class_term("entity_class", "entity_class"),
-            self.box_term({"entity_box": "entity_box"}),
+        loss, weight = self.keys.LOSS, self.keys.SEEDING.ENTITY_CLASS_WEIGHT
+        entity_terms: list[Term] = [
+            ClassTerm("entity_class", "entity_class", weight, loss.NO_OBJECT_WEIGHT),
+            BoxTerm({"entity_box": "entity_box"}, 5.0, 2.0),  # DETR's weights
         ]
-        return Objective(targets, terms, entity_terms if self.seeded else [])
+        return Objective(
+            targets,
+            terms,
+            entity_terms if self.seeded else [],
+            self.keys.SEEDING.ENTITY_LOSS_WEIGHT,
+        )
 
     def reader(self, prefixes: list[str]) -> PairReader:
         return PairReader(self.vocabulary, self.labels, prefixes, self.keys.MASK_INVALID_TRIPLETS)

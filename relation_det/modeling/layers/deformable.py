@@ -3,35 +3,10 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from relation_det.modeling.layers.sampling import per_sample, sample_levels
 from relation_det.modeling.layers.tokens import Tokens
-
-
-def sample_levels(
-    values: Tensor, shapes: list[tuple[int, int]], locations: Tensor, weights: Tensor
-) -> Tensor:
-    """The weighted sum of bilinear samples. Beyond a map's edge lie zeros.
-
-    Args:
-        values: (B, N, heads, C), the cells of all levels.
-        shapes: (height, width) of each level.
-        locations: (B, Q, heads, levels, points, 2): x and y, as fractions of the level.
-        weights: (B, Q, heads, levels, points).
-
-    Returns:
-        (B, Q, heads * C)
-    """
-    batch = values.shape[0]
-    maps = values.permute(0, 2, 3, 1).flatten(0, 1).split([h * w for h, w in shapes], dim=-1)
-    grids = (2 * locations - 1).permute(3, 0, 2, 4, 1, 5).flatten(1, 2)
-    weights = weights.permute(3, 0, 2, 4, 1).flatten(1, 2)
-    total = 0
-    for level, shape in enumerate(shapes):
-        samples = F.grid_sample(maps[level].unflatten(-1, shape), grids[level], align_corners=False)
-        total = total + (samples * weights[level, :, None]).sum(2)
-    return total.unflatten(0, (batch, -1)).flatten(1, 2).transpose(1, 2)
 
 
 class DeformableAttention(nn.Module):
@@ -48,6 +23,7 @@ class DeformableAttention(nn.Module):
         super().__init__()
         self.layout = (heads, levels, points)
         self.box_anchors = box_anchors
+        self.sample = sample_levels
         self.offsets = nn.Linear(width, heads * levels * points * 2)
         self.weights = nn.Linear(width, heads * levels * points)
         self.value = nn.Linear(width, width)
@@ -70,43 +46,37 @@ class DeformableAttention(nn.Module):
             turns, radius = (head / heads).expand(-1, points), point + 1
         direction = torch.stack([(turns * math.tau).cos(), (turns * math.tau).sin()], -1)
         offsets = direction / direction.abs().amax(-1, keepdim=True) * radius[..., None]
-        return offsets[:, None].repeat(1, levels, 1, 1)
+        return offsets.permute(2, 0, 1)[:, :, None].repeat(1, 1, levels, 1)
 
     def _where(self, query: Tensor, tokens: Tokens, anchors: Tensor) -> tuple[Tensor, Tensor]:
-        """The `locations` and `weights` of `sample_levels`."""
-        heads, _, points = self.layout
-        offsets = self.offsets(query).float().unflatten(-1, (*self.layout, 2))
-        weights = (
-            self.weights(query).unflatten(-1, (heads, -1)).softmax(-1).view_as(offsets[..., 0])
-        )
-        anchors = anchors[:, :, None, None, None]
-        filled = tokens.filled[:, None, None, :, None]
-        if self.box_anchors:
-            steps = torch.linspace(0, 1, points, device=query.device)[:, None]
-            boxes = anchors[..., :4] + (anchors[..., 4:] - anchors[..., :4]) * steps
-            start, unit = boxes[..., :2] * filled, boxes[..., 2:] * filled / (2 * points)
-        else:
-            one = torch.ones((), device=query.device)
-            cells = torch.stack([torch.stack([one * w, one * h]) for h, w in tokens.shapes])
-            start, unit = anchors * filled, 1 / cells[:, None]
-        return torch.addcmul(start, offsets, unit), weights
+        """The `cells` (B, Q, 2, K) and `weights` (B, Q, K) of `sample_levels`."""
+        heads, levels, points = self.layout
+        offsets = self.offsets(query).float().unflatten(-1, (2, -1))
+        weights = self.weights(query).float().unflatten(-1, (heads, -1)).softmax(-1).flatten(2)
+        extents = per_sample(tokens.extents.mT, heads, points)[:, None]
+        anchors = anchors[..., None]
+        if not self.box_anchors:
+            return torch.addcmul(offsets, anchors, extents), weights
+        steps = torch.linspace(0, 1, points, device=query.device).repeat(heads * levels)
+        first, second = anchors.chunk(2, 2)
+        centres, sizes = (first + (second - first) * steps).chunk(2, 2)
+        return (centres + offsets * sizes / (2 * points)) * extents, weights
 
     def forward(self, query: Tensor, tokens: Tokens, anchors: Tensor) -> Tensor:
         """(B, Q, D) from queries (B, Q, D) and their anchors, (B, Q, 2) or (B, Q, 8)."""
         values = tokens.without_padding(self.value(tokens.features))
         values = values.unflatten(-1, (self.layout[0], -1))
-        return self.output(
-            sample_levels(values, tokens.shapes, *self._where(query, tokens, anchors))
-        )
+        return self.output(self.sample(values, tokens.shapes, *self._where(query, tokens, anchors)))
 
     def attention_map(self, query: Tensor, tokens: Tokens, anchors: Tensor) -> Tensor:
         """Where `forward` looks in an unpadded picture: (B, Q, h, w) at the finest level."""
-        locations, weights = self._where(query, tokens, anchors)
+        heads, _, points = self.layout
+        cells, weights = self._where(query, tokens, anchors)
+        fractions = cells / per_sample(tokens.extents.mT, heads, points)[:, None]
         height, width = tokens.shapes[0]
-        column = (locations[..., 0] * width).long().clamp(0, width - 1)
-        row = (locations[..., 1] * height).long().clamp(0, height - 1)
-        inside = ((locations >= 0) & (locations <= 1)).all(-1)
-        cells = locations.new_zeros(*query.shape[:2], height * width)
-        shares = (weights * inside).flatten(2).float() / self.layout[0]
-        cells.scatter_add_(2, (row * width + column).flatten(2), shares)
-        return cells.unflatten(-1, (height, width))
+        column = (fractions[:, :, 0] * width).long().clamp(0, width - 1)
+        row = (fractions[:, :, 1] * height).long().clamp(0, height - 1)
+        inside = ((fractions >= 0) & (fractions <= 1)).all(2)
+        grid = cells.new_zeros(*query.shape[:2], height * width)
+        grid.scatter_add_(2, row * width + column, weights * inside / heads)
+        return grid.unflatten(-1, (height, width))

@@ -15,7 +15,7 @@ class Tokens(NamedTuple):
     position: Tensor  # (B, N, D)
     centres: Tensor  # (B, N, 2): x and y, as fractions of the picture
     shapes: list[tuple[int, int]]  # (height, width) of each level
-    filled: Tensor  # (B, levels, 2): the fraction of each level's width and height that is picture
+    extents: Tensor  # (B, levels, 2): how many of each level's columns and rows are picture
     padding: Tensor | None  # (B, N), true beside the picture; None where there is none
 
     def levels(self, values: Tensor) -> tuple[Tensor, ...]:
@@ -70,7 +70,7 @@ class Tokenizer(nn.Module):
             extents: (B, 2) for each level: the rows and columns that are picture. Default: all.
         """
         padded = extents is not None
-        sizes = list(extents) if extents is not None else [_whole_extent(level) for level in maps]
+        sizes = list(extents) if extents is not None else [whole_extent(level) for level in maps]
         projected = [layer(level) for layer, level in zip(self.projections, maps, strict=True)]
         source = maps[-1]
         for layer in self.coarser:
@@ -80,7 +80,7 @@ class Tokenizer(nn.Module):
             projected.append(source)
             sizes.append((sizes[-1] / 2).ceil())
 
-        features, positions, centres, filled = [], [], [], []
+        features, positions, centres = [], [], []
         for index, (level, size) in enumerate(zip(projected, sizes, strict=True)):
             features.append(self.norms[index](level.flatten(2).transpose(1, 2)))
             rows, columns = (torch.arange(n, device=level.device) for n in level.shape[-2:])
@@ -95,7 +95,6 @@ class Tokenizer(nn.Module):
             positions.append(position)
             x, y = _grid(((columns + 0.5) / width)[..., None], ((rows + 0.5) / height)[..., None])
             centres.append(torch.cat([x, y], -1))
-            filled.append((size / _whole_extent(level)).flip(-1))
         padding = None
         if padded:
             masks = map(_beside, projected, sizes)
@@ -105,12 +104,13 @@ class Tokenizer(nn.Module):
             torch.cat(positions, 1),
             torch.cat(centres, 1),
             [(level.shape[2], level.shape[3]) for level in projected],
-            torch.stack(filled, 1),
+            torch.stack(sizes, 1).flip(-1),
             padding,
         )
 
 
-def _whole_extent(level: Tensor) -> Tensor:
+def whole_extent(level: Tensor) -> Tensor:
+    """(B, 2): the rows and columns of a map (B, C, h, w)."""
     ones = torch.ones(level.shape[0], device=level.device)
     return torch.stack([ones * level.shape[2], ones * level.shape[3]], -1)
 

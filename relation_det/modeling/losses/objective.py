@@ -13,11 +13,12 @@ from relation_det.modeling.losses.terms import Term
 
 @dataclass(frozen=True)
 class Objective:
-    """The set loss of the pairs. With seeded queries, also that of the entities, and relatedness."""
+    """The set loss of the pairs. With seeded queries, also the entities' and relatedness."""
 
     targets: TargetBuilder
     pair_terms: Sequence[Term]
     entity_terms: Sequence[Term] = ()
+    entity_weight: float = 1.0
 
     def __call__(
         self, outputs: Outputs, samples: Sequence[Sample], totals: Totals | None = None
@@ -28,7 +29,7 @@ class Objective:
         if self.entity_terms:
             of_entities = totals._replace(targets=totals.entities)
             parts = set_losses(self.entity_terms, outputs, entities, of_entities)
-            losses["entity_class"] = parts["entity_class"]
-            losses["entity_box"] = parts["l1"] + parts["giou"]
+            losses["entity_class"] = self.entity_weight * parts["entity_class"]
+            losses["entity_box"] = self.entity_weight * (parts["l1"] + parts["giou"])
             losses["related"] = relatedness_loss(outputs, pairs, totals)
         return {f"loss_{name.removesuffix('_class')}": loss for name, loss in losses.items()}

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from relation_det.modeling.boxes import iou, relation_region, to_logits
 from relation_det.modeling.layers.heads import Outputs
 from relation_det.modeling.layers.queries import BOX_NAMES, Queries
-from relation_det.modeling.layers.tokens import Tokens
+from relation_det.modeling.layers.tokens import Tokens, whole_extent
 from relation_det.modeling.layers.transformer import mlp
 
 DUPLICATE_IOU = 0.6
@@ -68,11 +68,14 @@ class PairLayout(nn.Module):
 
     def forward(self, tokens: Tokens, boxes: Tensor) -> Tensor:
         """(B, M, 8) -> (B, M, D)"""
-        finest = tokens.levels(tokens.without_padding(self.narrow(tokens.features)))[0]
+        finest = self.narrow(tokens.levels(tokens.features)[0])
+        if tokens.padding is not None:
+            finest = finest.masked_fill(tokens.levels(tokens.padding)[0][..., None], 0)
+        level = finest.mT.unflatten(-1, tokens.shapes[0]).float()
+        filled = tokens.extents[:, 0] / whole_extent(level).flip(-1)
         steps = torch.linspace(0, 1, PATH_POINTS, device=boxes.device)[:, None]
         start, end = boxes[:, :, None, :2], boxes[:, :, None, 4:6]
-        points = (start + (end - start) * steps) * tokens.filled[:, :1, None]
-        level = finest.mT.unflatten(-1, tokens.shapes[0]).float()
+        points = (start + (end - start) * steps) * filled[:, None, None]
         path = F.grid_sample(level, 2 * points - 1, align_corners=False)
         return self.embed(torch.cat([pair_geometry(boxes), path.movedim(1, -1).flatten(2)], -1))
 
@@ -86,6 +89,7 @@ class PairSeeder(nn.Module):
         self.entities, self.pairs = entities, pairs
         self.class_embedding = nn.Linear(things, width)
         self.as_subject, self.as_object = nn.Linear(width, width), nn.Linear(width, width)
+        self.compared, self.contrast = nn.Linear(width, width), nn.Linear(width, width)
         self.layout = PairLayout(width)
         self.combine = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU())
         self.relatedness = nn.Linear(width, 1)
@@ -118,6 +122,8 @@ class PairSeeder(nn.Module):
         both = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
         pair_boxes = torch.cat(both, -1).flatten(1, 2)
         roles = self.as_subject(entities)[:, :, None] + self.as_object(entities)[:, None]
+        compared = self.compared(entities)
+        roles = roles + self.contrast((compared[:, :, None] - compared[:, None]).abs())
         pairs = self.combine(roles.flatten(1, 2) + self.layout(tokens, pair_boxes))
         related = self.relatedness(pairs)[..., 0].float()
 

@@ -1,0 +1,30 @@
+"""Getting the most from the machine."""
+
+import ctypes
+import platform
+
+import torch
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def mixed_precision_type(device: torch.device) -> torch.dtype | None:
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    # A CPU without these instructions emulates bfloat16, more slowly than it runs float32.
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return None
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed tensors for the next ones, in this whole process.
+
+    It otherwise hands each large one back to the system, and the next faults in page by page.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
