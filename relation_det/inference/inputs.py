@@ -156,7 +156,12 @@ def _read_record(record: Record) -> Frame | InputError:
 def _media_in(folder: Path) -> Iterator[Path]:
     """The photos and videos at any depth, by name; not hidden files, nor our own results."""
     results: set[Path] = set()
-    for parent, folders, names in os.walk(folder, onerror=_refuse):
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:  # links may lead round in a circle
+            folders.clear()
+            continue
+        visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if LEDGER in names:
             results |= written_files(Path(parent))

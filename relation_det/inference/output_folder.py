@@ -1,8 +1,7 @@
 """A folder of results that knows which files in it are ours, and touches no others."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -57,19 +56,28 @@ class OutputFolder:
                     "since. Move it, or choose another --output."
                 )
 
-    def clear(self) -> None:
-        """Remove the results of an earlier run, so that none is mistaken for a new one."""
+    def clear(self, names: Collection[str]) -> None:
+        """Remove earlier results, so that none is mistaken for a new one: our files that have one
+        of these names, or lie in a subfolder that has."""
+        root, kept = self.path.resolve(), []
         for path in self._earlier:
-            path.unlink(missing_ok=True)
-        with atomic_write(self.path / LEDGER):
-            pass
+            name = path.relative_to(root)
+            if name.parts[0] in names:
+                path.unlink(missing_ok=True)
+            else:
+                kept.append(self._ledger_line(name.as_posix()))
+        with atomic_write(self.path / LEDGER) as ledger:
+            ledger.writelines(kept)
+
+    def _ledger_line(self, name: str) -> bytes:
+        return msgspec.json.encode([name, *_stamp(self.path / name)]) + b"\n"
 
     @contextmanager
     def open(self, name: str) -> Iterator[BinaryIO]:
         with atomic_write(self.path / name) as file:
             yield file
-        with (self.path / LEDGER).open("a", encoding="ascii") as ledger:
-            print(json.dumps([name, *_stamp(self.path / name)]), file=ledger)
+        with (self.path / LEDGER).open("ab") as ledger:
+            ledger.write(self._ledger_line(name))
 
     def write(self, name: str, data: bytes) -> None:
         with self.open(name) as file:

@@ -80,6 +80,23 @@ def test_odd_pictures_and_names_all_get_their_own_results(tmp_path, out):
     assert len(list(out.glob("pictures/*.jpg"))) == len(names_in(out)) == 6
 
 
+def test_linked_folders_are_followed_once(tmp_path, out):
+    photos, elsewhere = save(tmp_path / "in/a.png").parent, save(tmp_path / "other/b.png").parent
+    (photos / "more").symlink_to(elsewhere)
+    (elsewhere / "back").symlink_to(photos)
+    assert predict(photos, "--no-pictures", out) == 0
+    assert names_in(out) == ["a.png", "b.png"]
+
+
+def test_a_rerun_leaves_no_stale_result_but_keeps_an_inspection(tmp_path, out):
+    save(tmp_path / "a.png")
+    labels = scene_graph_file(tmp_path / "labels.json", [{"id": 1, "file_name": "a.png"}])
+    inspect = ["inspect", str(labels), "--output", str(out)]
+    assert [main(inspect), predict(labels, out), predict(labels, "--no-pictures", out)] == [0] * 3
+    assert [page.name for page in out.glob("*.html")] == ["inspection.html"]
+    assert main(inspect) == 0
+
+
 def test_unreadable_files_are_named_and_the_rest_written(tmp_path, out, capsys):
     photos = save(tmp_path / "photos/b.png").parent
     broken = ["a.jpg", "c.mp4", "d.HEIC"]
@@ -100,6 +117,7 @@ def test_mistaken_inputs_end_in_a_message_and_no_output(tmp_path, out, capsys):
         ([tmp_path / "absent.jpg"], "no such file"),
         ([tmp_path / "empty"], "no photos or videos"),
         ([photo, labels], "must be the only input"),
+        ([write_video(tmp_path / "a.mp4", passing_block(1)), "--label-studio"], "is for photos"),
         ([labels], "knows none of the annotation file's classes"),
     ]:
         assert predict(*inputs, out) == 2

@@ -10,14 +10,28 @@ from relation_det.inference.label_studio import labelling_setup, to_task
 from relation_det.inference.output_folder import OutputFolder
 from relation_det.inference.predictor import Prediction
 from relation_det.inference.tracking import IntervalFinder
+from relation_det.metrics.errors import InputError
 from relation_det.metrics.schema import Category, PredictionRow
 from relation_det.workflows.predict.scoring import RowMaker
 
+_ALWAYS, _FOR_VIDEO = ["predictions.json", "graphs.json"], ["intervals.json"]
+_FOR_LABEL_STUDIO = ["label_studio.json", "label_studio.xml"]
+NAMES = [*_ALWAYS, *_FOR_VIDEO, *_FOR_LABEL_STUDIO]
+
 
 def planned(clips: list[Clip], label_studio: bool) -> list[str]:
-    names = ["predictions.json", "graphs.json"]
-    names += ["intervals.json"] if any(clip.is_video for clip in clips) else []
-    return names + (["label_studio.json", "label_studio.xml"] if label_studio else [])
+    """The files that a run will write."""
+    names = _ALWAYS + (_FOR_VIDEO if any(clip.is_video for clip in clips) else [])
+    if not label_studio:
+        return names
+    if all(clip.is_video for clip in clips):
+        raise InputError("--label-studio is for photos. Save the frames to label as pictures.")
+    if not all(record.get("apply_exif", True) for clip in clips for record in clip.records):
+        raise InputError(
+            "this dataset ignores EXIF rotation, which Label Studio applies. "
+            "For --label-studio, give the pictures' folder as the input."
+        )
+    return names + _FOR_LABEL_STUDIO
 
 
 class DataFiles:

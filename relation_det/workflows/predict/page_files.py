@@ -22,6 +22,7 @@ from relation_det.visualization.report import Entry, render_report
 from relation_det.visualization.video import video_writer
 from relation_det.workflows.predict.scoring import are_in, judge
 
+NAMES = "index.html", "page", "pictures", "diagrams", "attention", "videos"
 SLIDER_RELATIONS = 40  # how far below the threshold a photo's slider reaches
 
 
@@ -135,8 +136,8 @@ class PageFiles:
         """The graph as the page reads it; given ground truth, with its hits and misses."""
         details = _without_path(graph)
         if self._truth:
-            truth, outcomes, counts = judge(record, self._truth, rows)
-            self._entries[-1].outcomes += counts
+            truth, outcomes = judge(record, self._truth, rows)
+            self._entries[-1].outcomes.update(outcomes)
             details["truth"] = _without_path(truth)
             for true, outcome in zip(details["truth"]["relations"], outcomes, strict=True):
                 true["outcome"] = outcome

@@ -1,7 +1,7 @@
 """The loop: one thread reads, this one runs the model, and another draws and writes."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
@@ -82,7 +82,7 @@ def predict(
     for text in row_maker.notes:
         note(text)
     total = sum(clip.count_frames(predictor.fps) for clip in inputs.clips)
-    folder.clear()
+    folder.clear([*data_files.NAMES, *page_files.NAMES])
     with ExitStack() as stack:
         if pictures:
             page = page_files.PageFiles(folder, inputs, predictor, notes)
@@ -92,13 +92,18 @@ def predict(
         try:
             with _in_background(write) as submit:
                 predictions = predictor.run(inputs.clips, skip)
-                for each in tqdm(predictions, total=total, unit="frame", disable=total == 1):
+                for each in _with_progress(predictions, total):
                     wants_maps = pictures and attention and each.graph and not each.clip.is_video
                     submit(each, predictor.attention(each.frame.rgb) if wants_maps else None)
         except BaseException:
             note(f"Stopped early, after {summary.photos + summary.frames} of {total} frames.")
             raise
     return summary
+
+
+def _with_progress(predictions: Iterator[Prediction], total: int) -> Iterable[Prediction]:
+    seconds = 0.1 if sys.stderr.isatty() else 10  # a log file keeps every update
+    return tqdm(predictions, total=total, unit="frame", mininterval=seconds, disable=total == 1)
 
 
 @contextmanager

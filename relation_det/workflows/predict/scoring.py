@@ -1,6 +1,5 @@
 """Prediction rows under the ids that scoring expects, and how a frame fares against its truth."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -59,9 +58,13 @@ class RowMaker:
         return matched
 
 
+def _uses_average_precision(dataset: RelationDataset) -> bool:
+    return isinstance(find_protocol(dataset.protocol), PrecisionProtocol)
+
+
 def _scored_triplets(dataset: RelationDataset) -> list[tuple[int, int, int]]:
     """The types whose every prediction counts, because average precision has no cutoff."""
-    if not isinstance(find_protocol(dataset.protocol), PrecisionProtocol):
+    if not _uses_average_precision(dataset):
         return []
     types = [triplet[:3] for triplet in dataset.triplet_classes] or types_in(dataset.records)
     things, predicates = dataset.thing_ids, dataset.predicate_ids
@@ -70,18 +73,17 @@ def _scored_triplets(dataset: RelationDataset) -> list[tuple[int, int, int]]:
 
 def judge(
     record: Record, dataset: RelationDataset, rows: list[PredictionRow]
-) -> tuple[SceneGraph, list[str], Counter[str]]:
-    """A frame's true graph; for each relation of it, "found" or the kind of failure; and the
-    count of each outcome, in which repeated relations count as the benchmark counts them."""
-    # Only this frame's own types matter, and thousands of others would be read for each frame.
-    alone = replace(dataset, records=[record], triplet_classes=[])
+) -> tuple[SceneGraph, list[str]]:
+    """A frame's true graph, and for each relation of it, "found" or the kind of failure."""
+    # A relation that is labelled twice is shown, and judged, once.
+    record = record | {"relations": list(dict.fromkeys(map(tuple, record["relations"])))}
+    # Recall ignores the list of types, whose thousands of rows would be read for each frame.
+    types = dataset.triplet_classes if _uses_average_precision(dataset) else []
+    alone = replace(dataset, records=[record], triplet_classes=types)
     failures = find_failures(dataset.protocol, to_scene_graph(alone), rows)
     kinds = {failure["relation_id"]: failure["kind"] for failure in failures}
-    outcomes = [kinds.get(at + 1, "found") for at in range(len(record["relations"]))]
-    first_outcome: dict[tuple, str] = {}
-    for relation, outcome in zip(record["relations"], outcomes, strict=True):
-        first_outcome.setdefault(tuple(relation), outcome)
-    return SceneGraph.from_record(record, dataset), list(first_outcome.values()), Counter(outcomes)
+    truth = SceneGraph.from_record(record, dataset)
+    return truth, [kinds.get(number, "found") for number in range(1, len(truth) + 1)]
 
 
 def are_in(truth: SceneGraph, graph: SceneGraph) -> list[bool]:
