@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import pytest
 
@@ -44,6 +45,12 @@ def test_ground_truth_gets_full_marks(benchmarks, tmp_path, name, protocol, perf
     graph = json.loads((tmp_path / "a.json").read_text())
     assert protocol.startswith(graph["protocol"])
     scores = evaluate(protocol, graph, as_predictions(graph))
+    if protocol == "vrd":
+        # An image with over K relations cannot have them all among its best K.
+        counts = Counter(relation["image_id"] for relation in graph["rel_annotations"])
+        for k in 10, 20:
+            best = 100 * sum(min(k, count) for count in counts.values()) / counts.total()
+            assert scores[f"rel/k70/R@{k}"] == pytest.approx(best)
     scores = {key: value for key, value in scores.items() if key.endswith(tuple(perfect))}
     assert scores == pytest.approx(dict.fromkeys(scores, 100))
     assert protocol == "ag" or any("unseen" in key for key in scores)
