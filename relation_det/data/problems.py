@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Literal
 
@@ -31,8 +31,16 @@ def find_problems(dataset: RelationDataset, depth: Depth = "headers") -> list[Pr
 
 def require_trainable(dataset: RelationDataset, name: str) -> None:
     """Raises `InputError` for what would otherwise stop or spoil a training run hours later."""
-    problems = [*dataset.problems, *_dataset_problems(dataset)]
-    problems += _picture_problems(dataset.records, "quick")
+    _refuse([*dataset.problems, *_dataset_problems(dataset)], name)
+    require_pictures(dataset, name)
+
+
+def require_pictures(dataset: RelationDataset, name: str) -> None:
+    """The quick check of a test set: its pictures must be there, and of the right size."""
+    _refuse(_picture_problems(dataset.records, "quick"), name)
+
+
+def _refuse(problems: Iterable[Problem], name: str) -> None:
     if fatal := [problem for problem in problems if problem.fatal]:
         more = f"\n`relation-det inspect` lists {len(fatal) - 1:,} more." if fatal[1:] else ""
         raise InputError(f"{name}: {fatal[0].message}{more}")
