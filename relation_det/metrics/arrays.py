@@ -39,8 +39,9 @@ class Index:
         self._table = None
         highest = known.max(initial=0)
         if known.min(initial=0) >= 0 and highest < 2**20 + 4 * len(known):
-            self._table = np.full(highest + 3, -1)  # The two ends catch whatever is outside.
-            self._table[known + 1] = np.arange(len(known))
+            # Counted from 1, so that untouched memory means "absent", as do the two ends.
+            self._table = np.zeros(highest + 3, np.int32)
+            self._table[known + 1] = np.arange(1, len(known) + 1)
         else:
             self._order = np.argsort(known)
             self._sorted = known[self._order]
@@ -48,7 +49,7 @@ class Index:
     def __call__(self, wanted: Array) -> Array:
         """A position of each in `known`; -1 if it is not there."""
         if self._table is not None:
-            return self._table.take(wanted + 1, mode="clip")
+            return np.subtract(self._table.take(wanted + 1, mode="clip"), 1, dtype=np.int64)
         found = np.minimum(np.searchsorted(self._sorted, wanted), len(self._sorted) - 1)
         return np.where(self._sorted[found] == wanted, self._order[found], -1)
 

@@ -54,10 +54,11 @@ class JsonText(NamedTuple):
             return f"{place} is {number[0].decode()}. Every number must be finite."
         if "trailing characters" in str(error):
             return f"more text follows the JSON value, on line {line}. Write one list or object."
-        return f"line {line}: {error}."
+        found = self.data[offset : offset + 20].decode(errors="replace")
+        return f"line {line}, at {found!r}: {error}."
 
     def _place_of_not_finite(self, type: Any) -> str | None:
-        # Python writes NaN, which is not JSON. A null in its place makes the parser name the record.
+        # Python writes NaN, which is not JSON. With a null there, the parser names the record.
         try:
             msgspec.json.decode(_NOT_FINITE.sub(b"null", self.data), type=type, strict=False)
         except (ValueError, RecursionError) as error:

@@ -109,7 +109,8 @@ def best_free(edges: Edges, overlap: Array) -> Edges:
     # Only edges that share an end depend on each other, and need taking in turn.
     contested = np.flatnonzero(~is_hit)
     last_winner, taken = -1, set()
-    for at, candidate, relation in np.stack([contested, *edges.take(contested)], 1).tolist():
+    columns = (array.tolist() for array in (contested, *edges.take(contested)))
+    for at, candidate, relation in zip(*columns, strict=True):
         if candidate != last_winner and relation not in taken:
             is_hit[at], last_winner = True, candidate
             taken.add(relation)

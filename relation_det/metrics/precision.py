@@ -48,7 +48,10 @@ class PrecisionProtocol:
         is_hit = {name: np.zeros(count, bool) for name in self.criteria}
         is_found = np.zeros(len(truth.relations.id), bool)
         for batch in batches(truth, predictions):
-            triplets, _ = ranked(batch.order, self.candidates(batch), batch.image, self.limit)
+            is_candidate = self.candidates(batch)
+            order = np.flatnonzero(is_candidate)
+            order = order[best_first(batch.score[order], batch.image[order])]
+            triplets, _ = ranked(order, is_candidate, batch.image, self.limit)
             # Back at their places in the file, which decide between equal scores.
             position = batch.position[triplets]
             type[position], score[position] = batch.type[triplets], batch.score[triplets]

@@ -80,7 +80,7 @@ class SceneGraphFile(_Record):
     images: list[Image]
     annotations: list[Annotation]
     rel_annotations: list[Relation]
-    triplet_categories: list[TripletCategory] = []  # noqa: RUF012 (msgspec copies it)
+    triplet_categories: list[TripletCategory] = []
     protocol: str | None = None
 
 
