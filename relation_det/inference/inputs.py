@@ -38,8 +38,12 @@ class Clip:
     path: Path
     is_video: bool = False
     records: list[Record] = field(default_factory=list)
-    # Its path below `common_folder`, or a dataset's id for the video.
+    # Its path below `common_folder`, or what to call a dataset's video.
     name: str = ""
+
+    @property
+    def video_id(self) -> int | str:
+        return self.records[0]["video_id"] if self.records else self.name
 
     def count_frames(self, fps: float | None) -> int:
         """How many frames `read` gives; for a video file, an estimate from its header."""
@@ -139,7 +143,7 @@ def _dataset_inputs(source: Path) -> Inputs:
         if video is None:
             clips += [Clip(Path(record["file_name"]), False, [record]) for record in records]
         else:
-            clips.append(Clip(Path(str(video)), True, records, str(video) or "video"))
+            clips.append(Clip(Path(str(video)), True, records, f"video {video}"))
     if not clips:
         raise InputError(f'{source} lists no pictures. Add them under "images".')
     return Inputs(_named(clips), dataset)

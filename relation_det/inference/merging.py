@@ -10,6 +10,7 @@ from relation_det.inference.settings import MAX_RELATIONS, SCORE_FLOOR, SHARE_OF
 from relation_det.metrics.overlaps import iou
 
 SAME_ENTITY_IOU = 0.5
+RIVAL_CLASS_IOU = 0.8
 _CANDIDATES = 500  # most of a model's best triplets repeat one another
 
 
@@ -22,7 +23,8 @@ def build_graph(
     """The graph of a model's "relations" output; `vocabulary` is the model's.
 
     Triplets are taken best first. A box joins the entity of its class that it overlaps most, or
-    starts a new one. Repeated edges, and edges from an entity to itself, are dropped.
+    starts a new one. Repeated edges, edges from an entity to itself, and second opinions on an
+    entity's class are dropped.
     """
     pairs = pairs.to("cpu")
     pair_scores = pairs.subject_scores.double() * pairs.object_scores.double()
@@ -63,12 +65,10 @@ class _Entities:
         self._scores = torch.cat([pairs.subject_scores, pairs.object_scores]).tolist()
         classes = torch.cat([pairs.subject_classes, pairs.object_classes]).tolist()
         self._names = [class_names[position] for position in classes]
-        # For each class, its entities with their overlap with every row.
-        self._found: dict[str, list[tuple[Entity, list[float]]]] = {}
-        self._count = 0
+        self._overlaps: dict[Entity, list[float]] = {}  # of each entity with every row
 
     def of_pair(self, pair: int) -> tuple[Entity, Entity] | None:
-        """The pair's two entities, or None if a box is empty or both are the same thing."""
+        """The pair's two entities; None if it does not show two things that can be believed."""
         rows = [pair, pair + self._pair_count]
         boxes = self._boxes[rows]
         if not (boxes[:, 2:] > boxes[:, :2]).all():
@@ -76,16 +76,30 @@ class _Entities:
         same_class = self._names[rows[0]] == self._names[rows[1]]
         if same_class and iou(boxes[:1], boxes[1:])[0] >= SAME_ENTITY_IOU:
             return None
-        subject, object_ = map(self._of_row, rows)
-        return None if subject is object_ else (subject, object_)
+        known = [self._find(row) for row in rows]
+        if known[0] and known[0] is known[1]:
+            return None
+        for row, entity, partner in zip(rows, known, known[::-1], strict=True):
+            if not entity and self._has_rival(row, partner):
+                return None
+        return known[0] or self._add(rows[0]), known[1] or self._add(rows[1])
 
-    def _of_row(self, row: int) -> Entity:
-        peers = self._found.setdefault(self._names[row], [])
-        nearest = max(peers, key=lambda peer: peer[1][row], default=None)
-        if nearest and nearest[1][row] >= SAME_ENTITY_IOU:
-            return nearest[0]
-        self._count += 1
+    def _find(self, row: int) -> Entity | None:
+        peers = [entity for entity in self._overlaps if entity.name == self._names[row]]
+        nearest = max(peers, key=lambda entity: self._overlaps[entity][row], default=None)
+        return nearest if nearest and self._overlaps[nearest][row] >= SAME_ENTITY_IOU else None
+
+    def _has_rival(self, row: int, partner: Entity | None) -> bool:
+        """Whether a better triplet gave this box another class. A coat may fill the box of the
+        person who wears it, so the pair's other end does not count."""
+        return any(
+            overlaps[row] >= RIVAL_CLASS_IOU and entity is not partner
+            for entity, overlaps in self._overlaps.items()
+        )
+
+    def _add(self, row: int) -> Entity:
         x1, y1, x2, y2 = (round(side, 2) for side in self._boxes[row].tolist())
-        entity = Entity(self._count, self._names[row], (x1, y1, x2, y2), self._scores[row])
-        peers.append((entity, iou(self._boxes[row], self._boxes).tolist()))
+        number = len(self._overlaps) + 1
+        entity = Entity(number, self._names[row], (x1, y1, x2, y2), self._scores[row])
+        self._overlaps[entity] = iou(self._boxes[row], self._boxes).tolist()
         return entity

@@ -60,6 +60,18 @@ def test_the_default_threshold_suits_sure_and_unsure_models(scores, kept):
     assert len(build_graph(make_pairs(rows), NAMES, min_score=0)) == 3
 
 
+def test_one_box_keeps_one_class_unless_a_pair_relates_the_two():
+    rows = [
+        (0, PERSON, 1, HORSE, [0.9, 0]),
+        (2, PERSON, 1, HORSE, [0.8, 0]),
+        (0, PERSON, 2, PERSON, [0, 0.7]),
+    ]
+    assert str(build_graph(make_pairs(rows), NAMES)).splitlines() == [
+        "<person 1, ride, horse 2> 0.90",
+        "<person 1, wear, hat 3> 0.70",
+    ]
+
+
 def test_empty_boxes_loops_and_no_pairs_give_no_edges():
     rows = [(0, PERSON, 0, [10, 10, 41, 70], [1.0, 0]), (0, PERSON, 1, [5, 5, 5, 9], [1.0, 0])]
     assert build_graph(make_pairs(rows), NAMES).entities == ()

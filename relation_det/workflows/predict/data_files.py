@@ -64,7 +64,7 @@ class DataFiles:
     def add(self, prediction: Prediction, image_id: int, rows: list[PredictionRow]) -> None:
         clip, graph = prediction.clip, prediction.graph
         self._lists["predictions"].extend(rows)
-        video = {"video_id": clip.name} if clip.is_video else {}
+        video = {"video_id": clip.video_id} if clip.is_video else {}
         self._lists["graphs"].extend([{"id": image_id, **video, **graph.to_dict()}])
         if clip.is_video:
             if clip is not self._video:
@@ -81,6 +81,8 @@ class DataFiles:
 
     def _finish_video(self) -> None:
         if video := self._video:
-            intervals = ({"video_id": video.name, **vars(each)} for each in self._finder.intervals)
+            intervals = (
+                {"video_id": video.video_id, **vars(each)} for each in self._finder.intervals
+            )
             self._lists["intervals"].extend(intervals)
         self._finder = IntervalFinder()
