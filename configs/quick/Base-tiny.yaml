@@ -15,16 +15,13 @@ MODEL:
     ENCODER_LAYERS: 1
     NUM_QUERIES: 24
     SEEDING:
-      SOURCE: tokens
+      ENABLED: True
       ENTITIES: 10
-      ENTITY_CLASS_WEIGHT: 4.0
-      ENTITY_LOSS_WEIGHT: 5.0
     LOSS:
-      PREDICATE: focal
+      PREDICATE: bce
       PREDICATE_WEIGHT: 2.0
       L1_WEIGHT: 2.5
       GIOU_WEIGHT: 1.0
-      CLASS_WEIGHT: 1.0
     TRAIN:
       BACKBONE_LR_FACTOR: 1.0
 INPUT:

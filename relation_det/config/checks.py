@@ -55,7 +55,7 @@ def _problems(cfg: CfgNode) -> list[str]:
     if found:
         return found
     shared, pst, dds = cfg.MODEL.RELATION, cfg.MODEL.PST, cfg.MODEL.DDS
-    is_pst, seeded = cfg.MODEL.META_ARCHITECTURE == "PST", shared.SEEDING.SOURCE != "none"
+    is_pst, seeded = cfg.MODEL.META_ARCHITECTURE == "PST", shared.SEEDING.ENABLED
     entities = shared.SEEDING.ENTITIES
     conflicts = {
         "MODEL.RELATION.HIDDEN_DIM must be a multiple of 4 and of ATTENTION_HEADS": (
@@ -67,6 +67,9 @@ def _problems(cfg: CfgNode) -> list[str]:
         ),
         "seeding gives each pair one query: set MODEL.RELATION.LOSS.PREDICATE to focal or bce": (
             seeded and shared.LOSS.PREDICATE == "softmax"
+        ),
+        "MODEL.RELATION.SEEDING.DETR_PROPOSALS, up to 100, needs build_frozen_trunk": (
+            100 * (cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk") < shared.SEEDING.DETR_PROPOSALS
         ),
         "seeded queries cannot be widened: set MODEL.PST.DECODER_WIDTH_FACTOR to 1": (
             is_pst and seeded and pst.DECODER_WIDTH_FACTOR > 1

@@ -8,7 +8,6 @@ CHOICES = {
     "MODEL.RELATION.ATTENTION": ("dense", "deformable"),
     "MODEL.RELATION.LOSS.PREDICATE": ("softmax", "bce", "focal"),
     "MODEL.RELATION.LOSS.BOX_COST": ("sum", "max"),
-    "MODEL.RELATION.SEEDING.SOURCE": ("none", "tokens", "decoder"),
     "MODEL.PST.QUERIES": ("composite", "tensor", "vector"),
     "MODEL.PST.STREAMS": ("independent", "shared", "mixed"),
     "MODEL.PST.INTERACTION": ("sum", "attention", "none"),
@@ -54,6 +53,15 @@ def _shared_keys() -> CfgNode:
     # Channels at strides 2, 4, 8, ... of `build_small_backbone`.
     keys.SMALL_BACKBONE_CHANNELS = (16, 32, 64, 64)
 
+    # For `build_frozen_trunk`: DETR from MODEL.WEIGHTS, and DINOv2 from here unless empty.
+    keys.TRUNK = CfgNode()
+    keys.TRUNK.DINO_WEIGHTS = "facebook/dinov2-small"
+    # Where training keeps the trunk's output. Empty: relation_det in the user's cache folder.
+    keys.TRUNK.CACHE_DIR = ""
+    keys.TRUNK.CACHE_GIGABYTES = 20.0
+    # Training crops the kept features to at least this share of each side. 1 turns it off.
+    keys.TRUNK.LEAST_CROP = 0.7
+
     # These weigh both the matching costs and the losses.
     keys.LOSS = CfgNode()
     keys.LOSS.CLASS_WEIGHT = 1.0
@@ -68,14 +76,21 @@ def _shared_keys() -> CfgNode:
 
     # Start the queries on detected entities. Neither paper does, but it learns far sooner.
     keys.SEEDING = CfgNode()
-    # What detects them: the encoder's "tokens", or DETR's "decoder".
-    keys.SEEDING.SOURCE = "none"
+    keys.SEEDING.ENABLED = False
     # The NUM_QUERIES best pairs of this many entities become queries.
     keys.SEEDING.ENTITIES = 12
-    keys.SEEDING.ENTITY_CLASS_WEIGHT = 1.0
-    keys.SEEDING.ENTITY_LOSS_WEIGHT = 1.0
-    keys.SEEDING.DECODER_LAYERS = 6
-    keys.SEEDING.DECODER_QUERIES = 100
+    # Each of the encoder's tokens proposes an entity, and this many learn each true one.
+    keys.SEEDING.TOKENS_PER_ENTITY = 1
+    # A decoder can refine the tokens' best proposals, beside those of a frozen trunk's DETR.
+    keys.SEEDING.REFINING_LAYERS = 0
+    keys.SEEDING.PROPOSALS = 60
+    keys.SEEDING.DETR_PROPOSALS = 0
+    # A query learns a pair only if both its boxes have this IoU with the pair's.
+    keys.SEEDING.LEAST_IOU = 0.45
+    # For the entities' loss.
+    keys.SEEDING.CLASS_WEIGHT = 20.0
+    keys.SEEDING.L1_WEIGHT = 25.0
+    keys.SEEDING.GIOU_WEIGHT = 10.0
 
     keys.TRAIN = CfgNode()
     # The schedule where SOLVER.MAX_ITER is 0, so that it follows the dataset's size.

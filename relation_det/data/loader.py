@@ -99,12 +99,17 @@ def build_train_loader(
     return SampleLoader(make, sampler, cfg.DATALOADER.NUM_WORKERS)
 
 
-def _test_sample(cfg: CfgNode, records: DatasetFromList, index: int) -> Sample:
-    return prepare_record(cfg, records[index])
+def _test_sample(
+    prepare: Callable[[Record], Sample], records: DatasetFromList, index: int
+) -> Sample:
+    return prepare(records[index])
 
 
-def build_test_loader(cfg: CfgNode, dataset: RelationDataset) -> SampleLoader:
+def build_test_loader(
+    cfg: CfgNode, dataset: RelationDataset, prepare: Callable[[Record], Sample] | None = None
+) -> SampleLoader:
     """This process's whole videos and photos, in order, one frame at a time."""
     share = share_of_clips(find_clips(dataset.records), comm.get_rank(), comm.get_world_size())
-    make = partial(_test_sample, cfg, _shared_records(dataset.records))
+    prepare = prepare or partial(prepare_record, cfg)
+    make = partial(_test_sample, prepare, _shared_records(dataset.records))
     return SampleLoader(make, [[index] for index in share], cfg.DATALOADER.NUM_WORKERS)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -83,13 +83,19 @@ def prepare_picture(cfg: CfgNode, rgb: np.ndarray) -> Sample:
     return {"image": image, "height": rgb.shape[0], "width": rgb.shape[1]}
 
 
-def _without_labels(record: Record) -> Sample:
+def without_labels(record: Record) -> Sample:
     return {key: value for key, value in record.items() if key not in ("annotations", "relations")}
 
 
 def prepare_record(cfg: CfgNode, record: Record) -> Sample:
     """The model's input for scoring a record."""
-    return _without_labels(record) | prepare_picture(cfg, read_frame(record))
+    return without_labels(record) | prepare_picture(cfg, read_frame(record))
+
+
+class Augmented(NamedTuple):
+    inputs: Sample  # what the network sees
+    corners: np.ndarray  # (N, 4): x1, y1, x2, y2, not yet clipped
+    size: tuple[int, int]  # the height and width that they refer to
 
 
 class RelationMapper:
@@ -124,7 +130,7 @@ class RelationMapper:
         for pair in twins:
             if not isinstance(pair, list | tuple) or sum(name in known for name in pair) != 2:
                 raise InputError(
-                    f"MODEL.RELATION.TRAIN.MIRRORED_NAMES: {pair!r} is not two of the data's classes."
+                    f"MODEL.RELATION.TRAIN.MIRRORED_NAMES: {pair!r} is not a pair of classes."
                 )
         return {
             "augmentations": training_augmentations(cfg),
@@ -142,27 +148,33 @@ class RelationMapper:
             for one in records
         )
 
+    def augment(self, record: Record, corners: np.ndarray, flip: bool) -> Augmented:
+        inputs = T.AugInput(read_frame(record), boxes=corners)
+        self.augmentations(inputs)
+        if flip:
+            inputs.transform(T.HFlipTransform(inputs.image.shape[1]))
+        image = _as_tensor(inputs.image, self.channel_order)
+        return Augmented({"image": image}, inputs.boxes, inputs.image.shape[:2])
+
     def __call__(self, record: Record, may_flip: bool = True) -> Sample:
         """`may_flip` is false for a frame whose clip has another that cannot be flipped."""
-        rgb = read_frame(record)
         annotations, relations = record["annotations"], record["relations"]
         classes = [box["category_id"] for box in annotations]
-        corners = [
+        boxes = [
             BoxMode.convert(box["bbox"], box["bbox_mode"], BoxMode.XYXY_ABS) for box in annotations
         ]
-        inputs = T.AugInput(rgb, boxes=np.array(corners, np.float32).reshape(-1, 4))
-        self.augmentations(inputs)
-        if np.random.rand() < 0.5 and may_flip and self.can_flip([record]):
-            inputs.transform(T.HFlipTransform(inputs.image.shape[1]))
+        flip = np.random.rand() < 0.5 and may_flip and self.can_flip([record])
+        if flip:
             classes = [self.mirrored_things[thing] for thing in classes]
             relations = [(s, self.mirrored_predicates[p], o) for s, p, o in relations]
+        corners = np.array(boxes, np.float32).reshape(-1, 4)
+        inputs, corners, (height, width) = self.augment(record, corners, flip)
 
-        height, width = inputs.image.shape[:2]
-        corners = inputs.boxes.clip(0, [width, height, width, height])
+        corners = corners.clip(0, [width, height, width, height])
         kept = (corners[:, 2:] - corners[:, :2] > 1e-3).all(1)
         position = (kept.cumsum() - 1).tolist()
-        return _without_labels(record) | {
-            "image": _as_tensor(inputs.image, self.channel_order),
+        return without_labels(record) | {
+            **inputs,
             "instances": Instances(
                 (height, width),
                 gt_boxes=Boxes(torch.from_numpy(corners[kept])),

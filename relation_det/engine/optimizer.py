@@ -14,7 +14,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     keys = cfg.MODEL.RELATION.TRAIN
 
     def factor(name: str) -> float:
-        if name.startswith(("backbone.", "network.seeder.detector.decoder.")):
+        if name.startswith("backbone."):
             return keys.BACKBONE_LR_FACTOR
         return keys.SAMPLING_LR_FACTOR if any(part in name for part in _SAMPLING) else 1.0
 

@@ -6,7 +6,7 @@ from detectron2.config import CfgNode
 
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import RelationDataset
-from relation_det.data.problems import require_trainable
+from relation_det.data.problems import require_pictures, require_trainable
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.evaluation.rows import ids_by_name
 from relation_det.metrics.errors import InputError
@@ -55,7 +55,7 @@ def check_test_sets(cfg: CfgNode, vocabulary: Vocabulary) -> None:
     """Their pictures must be there, and the model must know the classes of their relations."""
     for name in cfg.DATASETS.TEST:
         dataset = load_dataset(name)
-        require_trainable(dataset, name)
+        require_pictures(dataset, name)
         used = Vocabulary.of([dataset]).triplet_counts
         things = {dataset.thing_classes[index] for row in used for index in (row[0], row[2])}
         predicates = {dataset.predicate_classes[row[1]] for row in used}

@@ -1,6 +1,6 @@
 """Scoring a model on a config's test sets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from detectron2.config import CfgNode
 from detectron2.evaluation import inference_context, inference_on_dataset
 
 from relation_det.data.catalog import load_dataset
+from relation_det.data.dataset import Record
 from relation_det.data.loader import build_test_loader
 from relation_det.data.mapper import Sample
 from relation_det.evaluation import RelationEvaluator
@@ -47,13 +48,16 @@ def build_evaluators(cfg: CfgNode, model: RelationModel) -> dict[str, RelationEv
 
 
 def score_model(
-    cfg: CfgNode, model: RelationModel, evaluators: dict[str, RelationEvaluator]
+    cfg: CfgNode,
+    model: RelationModel,
+    evaluators: dict[str, RelationEvaluator],
+    prepare: Callable[[Record], Sample] | None = None,
 ) -> Scores:
     """Test set -> metric -> percent, on the main process."""
     scores = {}
     with inference_context(model):
         for name, evaluator in evaluators.items():
-            loader = build_test_loader(cfg, load_dataset(name))
+            loader = build_test_loader(cfg, load_dataset(name), prepare)
             for metrics in inference_on_dataset(WithVideoState(model), loader, evaluator).values():
                 scores[name] = metrics
     return scores

@@ -35,7 +35,7 @@ class _LossesAndState(nn.Module):
 
 def split_into_passes(batch: Sequence[Sample], megapixels: float) -> list[list[int]]:
     """Positions in `batch`, pictures of like shape together, with few enough padded pixels."""
-    sizes = [tuple(sample["image"].shape[-2:]) for sample in batch]
+    sizes = [sample["instances"].image_size for sample in batch]
     passes: list[list[int]] = [[]]
     for index in sorted(range(len(batch)), key=sizes.__getitem__):
         height, width = map(max, zip(*(sizes[i] for i in [*passes[-1], index]), strict=True))

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -21,12 +22,15 @@ from detectron2.utils.file_io import PathManager
 from relation_det.data.loader import build_train_loader
 from relation_det.data.mapper import RelationMapper
 from relation_det.data.vocabulary import Vocabulary
+from relation_det.engine.feature_cache import FeatureCache
+from relation_det.engine.feature_mapper import FeatureMapper, cached_sample
 from relation_det.engine.optimizer import build_optimizer
 from relation_det.engine.preflight import check_queries, check_test_sets, load_training_sets
 from relation_det.engine.run_folder import RunFolder
 from relation_det.engine.scoring import Scores, build_evaluators, score_model
 from relation_det.engine.step import TrainingStep
 from relation_det.metrics.errors import InputError
+from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.hardware import reuse_freed_memory
 from relation_det.modeling.loading import load_exactly
 from relation_det.modeling.meta_arch import build_relation_model
@@ -81,7 +85,13 @@ class RelationTrainer(TrainerBase):
             self.start_iter, self.best_score = resumed.training["steps"], resumed.training["best"]
             logger.info("Resuming after step %d of %d.", self.start_iter, self.max_iter)
         temporal = self.model.state_shape is not None
-        mapper = RelationMapper(cfg, vocabulary=vocabulary)
+        mapper, self.cache = RelationMapper(cfg, vocabulary=vocabulary), None
+        if isinstance(self.model.backbone, FrozenTrunk):
+            cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
+            self.cache = FeatureCache(cfg, self.model)
+            mapper = FeatureMapper(cfg, vocabulary, self.cache)
+            records = [record for dataset in datasets for record in dataset.records]
+            self.cache.fill(records[comm.get_rank() :: comm.get_world_size()])
         self.loader = build_train_loader(cfg, datasets, mapper, temporal, self.start_iter)
         self.register_hooks(self.build_hooks())
 
@@ -162,7 +172,8 @@ class RelationTrainer(TrainerBase):
             logger.info("Saved %s", path)
 
     def _score(self) -> None:
-        self.scores = score_model(self.cfg, self.model, self.evaluators)
+        prepare = partial(cached_sample, self.cache) if self.cache else None
+        self.scores = score_model(self.cfg, self.model, self.evaluators, prepare)
         for name, metrics in self.scores.items():
             prefix = f"{name}/" if len(self.scores) > 1 else ""
             scalars = {prefix + metric: value for metric, value in metrics.items()}

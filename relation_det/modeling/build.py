@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from detectron2.config import CfgNode
 from torch import nn
 
@@ -11,14 +12,15 @@ from relation_det.modeling.layers.heads import Heads, LabelSpace
 from relation_det.modeling.layers.queries import LearnedQueries
 from relation_det.modeling.layers.temporal import TemporalDecoder
 from relation_det.modeling.layers.transformer import Decoder, DecoderLayer, Encoder, LayerShape
-from relation_det.modeling.losses.objective import Objective
+from relation_det.modeling.losses.objective import DetectorLoss, Objective
 from relation_det.modeling.losses.targets import TargetBuilder
-from relation_det.modeling.losses.terms import BoxTerm, ClassTerm, LabelsTerm, Term
+from relation_det.modeling.losses.terms import BoxTerm, ClassTerm, LabelsTerm, OverlapGate, Term
 from relation_det.modeling.networks.dds import Branch, DDSNetwork
-from relation_det.modeling.networks.entities import DecoderEntities, TokenEntities
+from relation_det.modeling.networks.entities import DetrEntities, RefinedEntities, TokenEntities
 from relation_det.modeling.networks.pst import ROLES, PartAndSumDecoder, PSTNetwork
 from relation_det.modeling.networks.seeding import PairSeeder, SeededQueries
 from relation_det.modeling.pairs import PairReader
+from relation_det.weights.class_names import COCO_CLASSES, rows_by_name
 
 PREFIXES_OF_INFERENCE = {"part": [""], "sum": ["sum_"], "combined": ["", "sum_"]}
 
@@ -44,24 +46,27 @@ class Builder:
             multi_label=keys.LOSS.PREDICATE != "softmax",
             fixed_subject=keys.FIX_SUBJECT and vocabulary.only_subject is not None,
         )
-        self.seeded = keys.SEEDING.SOURCE != "none"
+        self.seeded = keys.SEEDING.ENABLED
 
     def encoder(self) -> Encoder:
         return Encoder(self.shape, self.keys.ENCODER_LAYERS)
 
     def seeder(self) -> PairSeeder | None:
-        seeding = self.keys.SEEDING
+        keys, shape, labels = self.keys.SEEDING, self.shape, self.labels
         if not self.seeded:
             return None
-        detector: nn.Module
-        if seeding.SOURCE == "tokens":
-            detector = TokenEntities(self.shape, self.labels)
-        else:
-            sizes = seeding.DECODER_LAYERS, seeding.DECODER_QUERIES
-            detector = DecoderEntities(LayerShape(dropout=self.shape.dropout), self.labels, *sizes)
-        return PairSeeder(
-            detector, self.shape.width, self.labels.things, seeding.ENTITIES, self.keys.NUM_QUERIES
-        )
+        detector: nn.Module = TokenEntities(shape, labels)
+        if keys.REFINING_LAYERS:
+            detr = None
+            if keys.DETR_PROPOSALS:
+                rows = rows_by_name(self.vocabulary.thing_classes, COCO_CLASSES)
+                detr = DetrEntities(shape.width, rows, keys.DETR_PROPOSALS)
+            detector = RefinedEntities(shape, labels, keys.REFINING_LAYERS, keys.PROPOSALS, detr)
+        counts = torch.zeros(labels.predicates)
+        for _, predicate, _, count in self.vocabulary.triplet_counts:
+            counts[predicate] += count
+        pairs = self.keys.NUM_QUERIES
+        return PairSeeder(detector, shape.width, labels.things, keys.ENTITIES, pairs, counts)
 
     def queries(self, shape: LayerShape, sources: list[str]) -> Any:
         if self.seeded:
@@ -70,11 +75,11 @@ class Builder:
 
     def class_term(self, output: str, target: str) -> Term:
         loss = self.keys.LOSS
-        if target != "predicate_class":
-            return ClassTerm(output, target, loss.CLASS_WEIGHT, loss.NO_OBJECT_WEIGHT)
-        if self.labels.multi_label:
-            return LabelsTerm(output, target, loss.PREDICATE_WEIGHT, loss.PREDICATE == "focal")
-        return ClassTerm(output, target, loss.PREDICATE_WEIGHT, loss.NO_OBJECT_WEIGHT)
+        weight = loss.PREDICATE_WEIGHT if target == "predicate_class" else loss.CLASS_WEIGHT
+        if target == "predicate_class" and self.labels.multi_label:
+            focal = loss.PREDICATE == "focal"
+            return LabelsTerm(output, target, weight, focal, per_label=focal or self.seeded)
+        return ClassTerm(output, target, weight, 0.0 if self.seeded else loss.NO_OBJECT_WEIGHT)
 
     def class_terms(self, prefix: str = "") -> list[Term]:
         names = ["subject_class"] * (not self.labels.fixed_subject)
@@ -86,19 +91,23 @@ class Builder:
         matching = loss.BOX_COST if in_matching else "none"
         return BoxTerm(boxes, loss.L1_WEIGHT, loss.GIOU_WEIGHT, matching)
 
-    def objective(self, terms: list[Term], **target_options: Any) -> Objective:
+    def objective(self, terms: list[Term], prefix: str = "", **target_options: Any) -> Objective:
         targets = TargetBuilder(self.labels.predicates, self.labels.multi_label, **target_options)
-        loss, weight = self.keys.LOSS, self.keys.SEEDING.ENTITY_CLASS_WEIGHT
-        entity_terms: list[Term] = [
-            ClassTerm("entity_class", "entity_class", weight, loss.NO_OBJECT_WEIGHT),
-            BoxTerm({"entity_box": "entity_box"}, 5.0, 2.0),  # DETR's weights
-        ]
-        return Objective(
-            targets,
-            terms,
-            entity_terms if self.seeded else [],
-            self.keys.SEEDING.ENTITY_LOSS_WEIGHT,
-        )
+        if not self.seeded:
+            return Objective(targets, terms)
+        keys = self.keys.SEEDING
+
+        def detector(name: str, repeats: int) -> DetectorLoss:
+            nothing = self.keys.LOSS.NO_OBJECT_WEIGHT
+            classes = ClassTerm(f"{name}_class", "entity_class", keys.CLASS_WEIGHT, nothing)
+            boxes = BoxTerm({f"{name}_box": "entity_box"}, keys.L1_WEIGHT, keys.GIOU_WEIGHT)
+            return DetectorLoss([classes, boxes], repeats)
+
+        detectors = {"entity": detector("entity", keys.TOKENS_PER_ENTITY)}
+        if keys.REFINING_LAYERS:
+            proposals = detector("proposal", keys.TOKENS_PER_ENTITY)
+            detectors = {"proposal": proposals, "entity": detector("entity", 1)}
+        return Objective(targets, [*terms, OverlapGate(prefix, keys.LEAST_IOU)], detectors)
 
     def reader(self, prefixes: list[str]) -> PairReader:
         return PairReader(self.vocabulary, self.labels, prefixes, self.keys.MASK_INVALID_TRIPLETS)
@@ -111,7 +120,7 @@ class Builder:
 class PSTBuilder(Builder):
     def parts(self) -> dict[str, Any]:
         keys = self.model.PST
-        roles = ROLES[keys.QUERIES]
+        roles, prefixes = ROLES[keys.QUERIES], PREFIXES_OF_INFERENCE[keys.INFERENCE]
         types = None
         if keys.TRIPLET_HEAD:
             types = {row[:3]: index for index, row in enumerate(self.vocabulary.triplet_counts)}
@@ -140,8 +149,8 @@ class PSTBuilder(Builder):
         )
         return {
             "network": network,
-            "objective": self.objective(self._terms(roles), triplet_types=types),
-            "reader": self.reader(PREFIXES_OF_INFERENCE[keys.INFERENCE]),
+            "objective": self.objective(self._terms(roles), prefixes[0], triplet_types=types),
+            "reader": self.reader(prefixes),
         }
 
     def _terms(self, roles: list[str]) -> list[Term]:

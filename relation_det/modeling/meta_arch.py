@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
-import torch.nn.functional as F
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
 from torch import Tensor, nn
@@ -14,9 +13,11 @@ from relation_det.data.catalog import load_dataset
 from relation_det.data.mapper import Sample
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.metrics.errors import InputError
+from relation_det.modeling.backbones.folding import fold_frozen_norms
+from relation_det.modeling.backbones.trunk import FrozenTrunk, TrunkOutput
 from relation_det.modeling.build import Builder, DDSBuilder, PSTBuilder
 from relation_det.modeling.layers.heads import Outputs
-from relation_det.modeling.layers.tokens import Tokenizer
+from relation_det.modeling.layers.tokens import Detections, Tokenizer, Tokens, stack_padded
 from relation_det.modeling.losses.objective import Objective
 from relation_det.modeling.losses.targets import Totals
 from relation_det.modeling.pairs import PairReader
@@ -55,6 +56,7 @@ class RelationModel(nn.Module):
         config: CfgNode | None = None,
     ) -> None:
         super().__init__()
+        fold_frozen_norms(backbone)
         self.backbone, self.tokenizer, self.network = backbone, tokenizer, network
         self.strides = {name: backbone.output_shape()[name].stride for name in in_features}
         self.objective, self.reader = objective, reader
@@ -98,7 +100,8 @@ class RelationModel(nn.Module):
         Args:
             batch: for each picture, `image` (3, H, W) from 0 to 255. Optionally `height` and
                 `width`, to scale the boxes to, and the `state` of the frame before. In training,
-                `instances` and `relations`, as `RelationMapper` gives them.
+                `instances` and `relations`, as `RelationMapper` gives them. A frozen trunk's
+                output, as `trunk`, can stand in for the image.
             totals: the counts of the whole batch, where this is a part of it.
 
         Returns:
@@ -111,8 +114,8 @@ class RelationModel(nn.Module):
         pairs = self.reader(outputs).best_first()
         results: list[dict[str, Any]] = []
         for index, sample in enumerate(batch):
-            height, width = sample["image"].shape[-2:]
-            size = sample.get("height", height), sample.get("width", width)
+            size = (sample["height"], sample["width"]) if "height" in sample else None
+            size = size or sample["image"].shape[-2:]
             results.append({"relations": pairs.instances(index, *size)})
             if "state" in outputs:
                 results[-1]["state"] = outputs["state"][index]
@@ -126,35 +129,37 @@ class RelationModel(nn.Module):
             return self.objective(outputs, batch, totals), outputs.get("state")
 
     def run_network(self, batch: Sequence[Sample]) -> Outputs:
-        images = [sample["image"].to(self.device, non_blocking=True) for sample in batch]
         state = None
         if self.state_shape is not None:
             blank = self.pixel_mean.new_zeros(self.state_shape)
             states = [sample.get("state") for sample in batch]
             state = torch.stack([blank if one is None else one.to(self.device) for one in states])
-        return self.run_on_images(images, state)
+        if isinstance(self.backbone, FrozenTrunk):
+            return self.network(self._trunk_tokens(batch), state)
+        return self.network(self._backbone_tokens(batch), state)
 
-    def run_on_images(self, images: Sequence[Tensor], state: Tensor | None = None) -> Outputs:
-        """The tensors-only core, from pictures (3, H, W) of any sizes."""
-        sizes = [image.shape[-2:] for image in images]
-        pixels = self._padded([(image - self.pixel_mean) / self.pixel_std for image in images])
+    def _backbone_tokens(self, batch: Sequence[Sample]) -> Tokens:
+        images = [self._normalized(sample["image"]) for sample in batch]
+        pixels, sizes = stack_padded(images, self.backbone.size_divisibility)
         features = self.backbone(pixels)
-        extents = None
-        if any(size != pixels.shape[-2:] for size in sizes):
-            size = torch.tensor(sizes).to(self.device, non_blocking=True)
-            extents = [(size / stride).ceil() for stride in self.strides.values()]
-        tokens = self.tokenizer([features[name] for name in self.strides], extents)
-        return self.network(tokens, state)
+        extents = None if sizes is None else [(sizes / s).ceil() for s in self.strides.values()]
+        return self.tokenizer([features[name] for name in self.strides], extents)
 
-    def _padded(self, images: list[Tensor]) -> Tensor:
-        """(B, 3, H, W), with the channels last in memory, where convolutions are fastest."""
-        step = max(self.backbone.size_divisibility, 1)
-        if len(images) > 1 or step > 1:
-            height, width = (-(-max(one.shape[i] for one in images) // step) * step for i in (1, 2))
-            images = [
-                F.pad(one, (0, width - one.shape[2], 0, height - one.shape[1])) for one in images
-            ]
-        return torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)
+    def _trunk_tokens(self, batch: Sequence[Sample]) -> Tokens:
+        outputs = [one.get("trunk") or self.run_trunk(one["image"]) for one in batch]
+        maps, *found = (
+            [one.to(self.device) for one in field] for field in zip(*outputs, strict=True)
+        )
+        features, sizes = stack_padded([one.float() for one in maps])
+        tokens = self.tokenizer([features], None if sizes is None else [sizes])
+        return tokens._replace(detections=Detections(*map(torch.stack, found)))
+
+    def _normalized(self, image: Tensor) -> Tensor:
+        return (image.to(self.device, non_blocking=True) - self.pixel_mean) / self.pixel_std
+
+    def run_trunk(self, image: Tensor) -> TrunkOutput:
+        """What a frozen trunk gives for one picture (3, H, W)."""
+        return self.backbone(stack_padded([self._normalized(image)])[0])
 
 
 @META_ARCH_REGISTRY.register()

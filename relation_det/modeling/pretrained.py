@@ -10,15 +10,17 @@ from detectron2.modeling.backbone.resnet import BottleneckBlock, ResNet
 from torch import Tensor, nn
 
 from relation_det.metrics.errors import InputError
+from relation_det.modeling.backbones.dino import rename_dino
+from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.layers.attention import DenseTokenAttention
 from relation_det.modeling.layers.heads import Heads
 from relation_det.modeling.layers.queries import LearnedQueries
 from relation_det.modeling.layers.tokens import Tokenizer
 from relation_det.modeling.layers.transformer import Decoder, Encoder
 from relation_det.modeling.meta_arch import RelationModel
-from relation_det.weights.checkpoint import Checkpoint
+from relation_det.weights.checkpoint import Checkpoint, read_contents, tensors_of
 from relation_det.weights.class_names import COCO_CLASSES, rows_by_name
-from relation_det.weights.sources import read_source
+from relation_det.weights.sources import read_source, weights_file
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +46,10 @@ class Report(NamedTuple):
 
 
 def initialize(model: RelationModel, source: str) -> Report:
-    """Load what fits by design from a hub name or a file. What should fit and does not is an error."""
+    """Load what fits by design from a hub name or a file.
+
+    A weight that should fit and does not is an error.
+    """
     stored = read_source(source)
     own = model.state_dict()
     if isinstance(stored, Checkpoint):
@@ -115,12 +120,24 @@ def _from_detr(model: RelationModel, detr: Weights, source: str) -> Weights:
         raise InputError(f"{source}: DETR's ResNet needs MODEL.RESNETS.STRIDE_IN_1X1 False.")
     if not any(isinstance(module, ResNet) for module in model.modules()):
         raise InputError(f'{source}: DETR has a ResNet, this model none. Set MODEL.WEIGHTS to "".')
+    if isinstance(trunk := model.backbone, FrozenTrunk):
+        found = {f"backbone.detr.{name}": take(name) for name in trunk.detr.state_dict()}
+        return found | _from_dino(trunk, model.cfg.MODEL.RELATION.TRUNK.DINO_WEIGHTS)
     rows = [*rows_by_name(model.vocabulary.thing_classes, COCO_CLASSES), -1]
     return {
         f"{path}.{name}": value
         for path, module in model.named_modules()
         for name, value in _detr_weights_for(module, take, rows)
     }
+
+
+def _from_dino(trunk: FrozenTrunk, source: str) -> Weights:
+    if trunk.dino is None:
+        return {}
+    stored = rename_dino(tensors_of(read_contents(weights_file(source)), source))
+    if missing := [name for name in trunk.dino.state_dict() if name not in stored]:
+        raise InputError(f"{source}: has no weight for {missing[0]}, so it is not DINOv2-small.")
+    return {f"backbone.dino.{name}": stored[name] for name in trunk.dino.state_dict()}
 
 
 def _detr_weights_for(

@@ -49,7 +49,9 @@ def test_configured_as_qpic_we_give_its_matches_and_losses(shared, number):
     losses = {
         "object_class": loss(of_objects, "object_class"),
         "predicate_focal": loss(of_predicates, "predicate_class"),
-        "predicate_bce": loss(replace(of_predicates, focal=False), "predicate_class"),
+        "predicate_bce": loss(
+            replace(of_predicates, focal=False, per_label=False), "predicate_class"
+        ),
     }
     for role in ("subject", "object"):
         alone = replace(of_boxes, boxes={f"{role}_box": f"{role}_box"})

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+
+class Detections(NamedTuple):
+    """What a frozen DETR found."""
+
+    boxes: Tensor  # (B, 100, 4)
+    logits: Tensor  # (B, 100, 92)
+    embeddings: Tensor  # (B, 100, 256)
 
 
 class Tokens(NamedTuple):
@@ -17,6 +26,7 @@ class Tokens(NamedTuple):
     shapes: list[tuple[int, int]]  # (height, width) of each level
     extents: Tensor  # (B, levels, 2): how many of each level's columns and rows are picture
     padding: Tensor | None  # (B, N), true beside the picture; None where there is none
+    detections: Detections | None = None
 
     def levels(self, values: Tensor) -> tuple[Tensor, ...]:
         """Cut (B, N, ...) into one piece per level."""
@@ -25,6 +35,23 @@ class Tokens(NamedTuple):
     def without_padding(self, values: Tensor) -> Tensor:
         """(B, N, C) with zeros beside the picture, which is what lies beyond a map's edge."""
         return values if self.padding is None else values.masked_fill(self.padding[..., None], 0)
+
+
+def stack_padded(maps: Sequence[Tensor], multiple: int = 0) -> tuple[Tensor, Tensor | None]:
+    """(C, h, w) of any sizes -> (B, C, H, W), and each one's (h, w) unless none was padded.
+
+    The channels lie last in memory, where convolutions are fastest.
+    """
+    cells, sizes = [one.permute(1, 2, 0) for one in maps], None
+    if len(maps) > 1 or multiple > 1:
+        shapes, step = [one.shape[1:] for one in maps], max(multiple, 1)
+        height, width = (-(-max(sides) // step) * step for sides in zip(*shapes, strict=True))
+        if any(shape != (height, width) for shape in shapes):
+            sizes = torch.tensor(shapes).to(maps[0].device, non_blocking=True).float()
+            cells = [
+                F.pad(one, (0, 0, 0, width - one.shape[1], 0, height - len(one))) for one in cells
+            ]
+    return torch.stack(cells).permute(0, 3, 1, 2), sizes
 
 
 def sine_embedding(fractions: Tensor, size: int) -> Tensor:
@@ -54,8 +81,7 @@ class Tokenizer(nn.Module):
         self.width = width
         self.projections = nn.ModuleList(nn.Conv2d(count, width, 1) for count in channels)
         self.coarser = nn.ModuleList(
-            nn.Conv2d(width if level else channels[-1], width, 3, stride=2, padding=1)
-            for level in range(extra_levels)
+            nn.Conv2d(width, width, 3, stride=2, padding=1) for _ in range(extra_levels)
         )
         self.levels = len(channels) + extra_levels
         self.norms = nn.ModuleList(
@@ -72,7 +98,7 @@ class Tokenizer(nn.Module):
         padded = extents is not None
         sizes = list(extents) if extents is not None else [whole_extent(level) for level in maps]
         projected = [layer(level) for layer, level in zip(self.projections, maps, strict=True)]
-        source = maps[-1]
+        source = projected[-1]
         for layer in self.coarser:
             if padded:
                 source = source * ~_beside(source, sizes[-1])[:, None]

@@ -11,32 +11,37 @@ from torch import Tensor
 from relation_det.modeling.boxes import iou
 from relation_det.modeling.layers.heads import Outputs
 from relation_det.modeling.losses.targets import Targets, Totals
-from relation_det.modeling.losses.terms import Match, Term
+from relation_det.modeling.losses.terms import FORBIDDEN, Match, Term
 
 HIT_IOU = 0.5
 
 
 @torch.no_grad()
-def match_queries(terms: Sequence[Term], outputs: Outputs, targets: Targets) -> Match:
-    """The cheapest one-to-one match in each layer and picture, with one copy to the host."""
+def match_queries(
+    terms: Sequence[Term], outputs: Outputs, targets: Targets, repeats: int = 1
+) -> Match:
+    """The cheapest match of `repeats` queries to each target, in each layer and picture.
+
+    It takes one copy to the host.
+    """
     total = torch.as_tensor(sum(term.cost(outputs, targets.values) for term in terms))
     # A diverged model must reach the loss, where the trainer reports it.
     costs = total.nan_to_num(0.0, 1e6, -1e6).cpu().numpy()
     found = []
     for layer, picture in np.ndindex(costs.shape[:2]):
-        queries, chosen = linear_sum_assignment(costs[layer, picture, :, : targets.counts[picture]])
-        found.append(
-            [np.full_like(queries, layer), np.full_like(queries, picture), queries, chosen]
-        )
+        cost = costs[layer, picture, :, : targets.counts[picture]].repeat(repeats, axis=1)
+        queries, chosen = linear_sum_assignment(cost)
+        places = np.broadcast_arrays(layer, picture, queries, chosen // repeats)
+        found.append(np.stack(places)[:, cost[queries, chosen] < FORBIDDEN / 2])
     indices = torch.from_numpy(np.concatenate(found, axis=1))
     return Match(*indices.to(total.device, non_blocking=True))
 
 
 def set_losses(
-    terms: Sequence[Term], outputs: Outputs, targets: Targets, totals: Totals
+    terms: Sequence[Term], outputs: Outputs, targets: Targets, totals: Totals, repeats: int = 1
 ) -> dict[str, Tensor]:
     """Weighted losses, summed over the layers. Terms that give the same name are added up."""
-    match = match_queries(terms, outputs, targets)
+    match = match_queries(terms, outputs, targets, repeats)
     losses: dict[str, Tensor] = {}
     for term in terms:
         for name, loss in term.loss(outputs, targets.values, match, totals).items():

@@ -11,9 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from relation_det.modeling.boxes import generalized_iou
+from relation_det.modeling.boxes import generalized_iou, iou
 from relation_det.modeling.layers.heads import Outputs
 from relation_det.modeling.losses.targets import Totals
+
+FORBIDDEN = 1e4
+"""A cost that rules a match out."""
 
 
 class Match(NamedTuple):
@@ -62,7 +65,7 @@ class ClassTerm:
         losses = F.cross_entropy(logits.flatten(0, 2), classes.flatten(), reduction="none")
         weights = torch.where(classes.flatten() == count - 1, self.no_object_weight, 1.0)
         unmatched = max(totals.pictures * shape[2] - totals.targets, 0)
-        total_weight = totals.targets + self.no_object_weight * unmatched
+        total_weight = totals.targets + self.no_object_weight * unmatched or 1
         return {self.target: self.weight * (losses * weights).sum() / total_weight}
 
 
@@ -74,6 +77,7 @@ class LabelsTerm:
     target: str
     weight: float
     focal: bool
+    per_label: bool  # divide by the number of true labels, not of all logits
 
     def cost(self, outputs: Outputs, targets: Outputs) -> Tensor:
         """Minus the average of: mean p over the true labels, and mean 1 - p over the rest."""
@@ -86,10 +90,9 @@ class LabelsTerm:
         labels = match.spread(targets[self.target], torch.zeros_like(logits))
         losses = F.binary_cross_entropy_with_logits(logits, labels, reduction="none")
         if self.focal:
-            mean = (losses * (labels - logits.sigmoid()).square()).sum() / max(totals.labels, 1)
-        else:
-            mean = losses.sum() / (totals.pictures * logits[0, 0].numel())
-        return {self.target: self.weight * mean}
+            losses = losses * (labels - logits.sigmoid()).square()
+        count = max(totals.labels, 1) if self.per_label else totals.pictures * logits[0, 0].numel()
+        return {self.target: self.weight * losses.sum() / count}
 
 
 @dataclass(frozen=True)
@@ -123,3 +126,24 @@ class BoxTerm:
             "l1": self.l1_weight * (predicted - true).abs().sum() / count,
             "giou": self.giou_weight * (1 - generalized_iou(predicted, true)).sum() / count,
         }
+
+
+@dataclass(frozen=True)
+class OverlapGate:
+    """Forbids a match unless both boxes overlap the target's.
+
+    A seeded query stays near its seed, so a target that no seed found would only mislead it.
+    """
+
+    prefix: str
+    least_iou: float
+
+    def cost(self, outputs: Outputs, targets: Outputs) -> Tensor:
+        subjects, objects = (
+            iou(outputs[self.prefix + name][:, :, :, None], targets[name][:, None])
+            for name in ("subject_box", "object_box")
+        )
+        return (torch.minimum(subjects, objects) < self.least_iou) * FORBIDDEN
+
+    def loss(self, outputs: Outputs, targets: Outputs, match: Match, totals: Totals) -> Outputs:
+        return {}

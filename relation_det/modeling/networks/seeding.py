@@ -10,15 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from relation_det.modeling.boxes import iou, relation_region, to_logits
+from relation_det.modeling.boxes import relation_region, to_logits
 from relation_det.modeling.layers.heads import Outputs
 from relation_det.modeling.layers.queries import BOX_NAMES, Queries
 from relation_det.modeling.layers.tokens import Tokens, whole_extent
 from relation_det.modeling.layers.transformer import mlp
+from relation_det.modeling.networks.entities import NEVER, take
 
-DUPLICATE_IOU = 0.6
-CANDIDATES_PER_ENTITY = 4
-NEVER = -1e4
 GEOMETRY_FEATURES = 19
 PATH_POINTS, PATH_CHANNELS = 7, 16
 
@@ -31,11 +29,6 @@ class Seeds(NamedTuple):
     pair: Tensor  # (B, M, D)
     boxes: Tensor  # (B, M, 8): the subject's, then the object's
     priors: dict[str, Tensor]  # head name -> logits (B, M, .)
-
-
-def take(values: Tensor, index: Tensor) -> Tensor:
-    """The rows `index` (B, K) of `values` (B, N, C)."""
-    return values.gather(1, index[..., None].expand(-1, -1, values.shape[-1]))
 
 
 def pair_geometry(boxes: Tensor) -> Tensor:
@@ -83,10 +76,22 @@ class PairLayout(nn.Module):
 class PairSeeder(nn.Module):
     """Detects entities, scores how related each two of the best are, and keeps the best pairs."""
 
-    def __init__(self, detector: nn.Module, width: int, things: int, entities: int, pairs: int):
+    log_frequencies: Tensor
+
+    def __init__(
+        self,
+        detector: nn.Module,
+        width: int,
+        things: int,
+        entities: int,
+        pairs: int,
+        predicate_counts: Tensor,
+    ) -> None:
         super().__init__()
         self.detector = detector
         self.entities, self.pairs = entities, pairs
+        shares = (predicate_counts + 1) / (predicate_counts + 1).sum()
+        self.register_buffer("log_frequencies", shares.log(), persistent=False)
         self.class_embedding = nn.Linear(things, width)
         self.as_subject, self.as_object = nn.Linear(width, width), nn.Linear(width, width)
         self.compared, self.contrast = nn.Linear(width, width), nn.Linear(width, width)
@@ -95,29 +100,12 @@ class PairSeeder(nn.Module):
         self.relatedness = nn.Linear(width, 1)
         nn.init.constant_(self.relatedness.bias, -3.0)
 
-    def _best_entities(self, logits: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """Indices and log scores, (B, K). Duplicates of a better box come last."""
-        scores, classes = logits.log_softmax(-1)[..., :-1].max(-1)
-        # Tiny pictures have fewer tokens than we ask for: repeat the first, as a last resort.
-        wanted = self.entities * CANDIDATES_PER_ENTITY
-        scores, index = F.pad(scores, (0, wanted), value=2 * NEVER).topk(wanted)
-        index = torch.where(index < logits.shape[1], index, 0)
-        boxes, classes = take(boxes, index), classes.gather(1, index)
-        same = (iou(boxes[:, :, None], boxes[:, None]) > DUPLICATE_IOU) & (
-            classes[:, :, None] == classes[:, None]
-        )
-        duplicate = same.float().triu(1).amax(1)
-        scores, best = (scores + duplicate * NEVER / 2).topk(self.entities)
-        return index.gather(1, best), scores
-
     def forward(self, tokens: Tokens) -> tuple[Seeds, Outputs]:
         """The seeds, and for their losses: the detector's outputs, `related` (B, K * K) and
         `related_boxes` (B, K, 4)."""
-        embeddings, outputs = self.detector(tokens)
-        logits, boxes = outputs["entity_class"][-1].detach(), outputs["entity_box"][-1].detach()
-        index, scores = self._best_entities(logits, boxes)
-        logits, boxes = take(logits, index), take(boxes, index)
-        entities = take(embeddings, index) + self.class_embedding(logits[..., :-1].softmax(-1))
+        detected, outputs = self.detector(tokens)
+        (embeddings, logits, boxes), scores = detected.best(self.entities)
+        entities = embeddings + self.class_embedding(logits[..., :-1].softmax(-1))
 
         both = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
         pair_boxes = torch.cat(both, -1).flatten(1, 2)
@@ -127,15 +115,19 @@ class PairSeeder(nn.Module):
         pairs = self.combine(roles.flatten(1, 2) + self.layout(tokens, pair_boxes))
         related = self.relatedness(pairs)[..., 0].float()
 
-        itself = torch.eye(self.entities, device=boxes.device) * 4 * NEVER
+        itself = torch.eye(self.entities, device=boxes.device) * 10 * NEVER
         rank = (scores[:, :, None] + scores[:, None] + itself).flatten(1) + F.logsigmoid(related)
         chosen = rank.topk(self.pairs).indices
         first, second = chosen // self.entities, chosen % self.entities
         subjects, objects = take(boxes, first), take(boxes, second)
+        # The predicates' scores say whether a pair is real, so its classes need not.
+        classes = F.pad(logits[..., :-1], (0, 1), value=10 * NEVER)
+        real = (1 - logits.softmax(-1)[..., -1]).clamp(min=1e-4).log()
+        is_real = (real[:, :, None] + real[:, None]).flatten(1) / 2 + F.logsigmoid(related.detach())
         priors = {
-            "subject_class": take(logits, first),
-            "object_class": take(logits, second),
-            "predicate_class": F.logsigmoid(related.detach()).gather(1, chosen)[..., None],
+            "subject_class": take(classes, first),
+            "object_class": take(classes, second),
+            "predicate_class": is_real.gather(1, chosen)[..., None] + self.log_frequencies,
             "subject_box": to_logits(subjects),
             "object_box": to_logits(objects),
             "region_box": to_logits(relation_region(subjects, objects)),
@@ -157,7 +149,7 @@ class SeededQueries(nn.Module):
     this decoder's own tokens, with nothing of the entities' classes or embeddings.
     """
 
-    prior_names = frozenset([*BOX_NAMES, "subject_class", "object_class"])
+    prior_names = frozenset([*BOX_NAMES, "subject_class", "object_class", "predicate_class"])
 
     def __init__(self, width: int, sources: list[str]) -> None:
         super().__init__()

@@ -1,0 +1,47 @@
+# For a few hundred of your own photos, on a CPU. See docs/finetuning.md.
+_BASE_: ../Base.yaml
+MODEL:
+  BACKBONE:
+    NAME: build_frozen_trunk
+  RELATION:
+    HIDDEN_DIM: 128
+    ATTENTION_HEADS: 4
+    FEEDFORWARD_DIM: 256
+    DROPOUT: 0.0
+    ATTENTION: deformable
+    LEVELS: 3
+    POINTS: 4
+    ENCODER_LAYERS: 1
+    NUM_QUERIES: 100
+    SEEDING:
+      ENABLED: True
+      ENTITIES: 24
+      TOKENS_PER_ENTITY: 4
+      REFINING_LAYERS: 2
+      DETR_PROPOSALS: 20
+      CLASS_WEIGHT: 4.0
+      L1_WEIGHT: 5.0
+      GIOU_WEIGHT: 2.0
+    LOSS:
+      PREDICATE: bce
+      CLASS_WEIGHT: 0.5
+      L1_WEIGHT: 1.0
+      GIOU_WEIGHT: 0.5
+    TRAIN:
+      EPOCHS: 10
+      MEGAPIXELS_PER_PASS: 4.0
+      ALLOW_EXTRA_TARGETS: True
+INPUT:
+  MIN_SIZE_TEST: 480
+  MAX_SIZE_TEST: 640
+SOLVER:
+  IMS_PER_BATCH: 4
+  BASE_LR: 0.001
+  WEIGHT_DECAY: 0.05
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  WARMUP_ITERS: 50
+  WARMUP_FACTOR: 0.1
+  CHECKPOINT_PERIOD: 1000
+  AMP:
+    ENABLED: False
+SEED: 0

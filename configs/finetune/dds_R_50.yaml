@@ -1,0 +1,7 @@
+_BASE_: Base-finetune.yaml
+MODEL:
+  META_ARCHITECTURE: DDS
+  DDS:
+    OBJECT_DECODER_LAYERS: 1
+    RELATION_DECODER_LAYERS: 1
+OUTPUT_DIR: output/dds_finetune

@@ -1,0 +1,15 @@
+"""Write a trained model as ONNX or safetensors."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--weights", metavar="FILE", help="a checkpoint, such as model_final.pth")
+    parser.add_argument("--output", required=True, metavar="FILE", help="*.onnx or *.safetensors")
+
+
+def run(args: argparse.Namespace) -> None:
+    from relation_det.inference.export import export
+
+    export(args.weights, args.output)
+    print(f"Wrote {args.output}")

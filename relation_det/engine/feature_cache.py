@@ -1,0 +1,101 @@
+"""A frozen trunk's output, computed once for each picture and kept on disk."""
+
+import hashlib
+import logging
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from detectron2.config import CfgNode
+
+from relation_det.data.dataset import Record
+from relation_det.data.mapper import prepare_record
+from relation_det.metrics.files import atomic_write
+from relation_det.modeling import RelationModel
+from relation_det.modeling.backbones.trunk import TrunkOutput
+
+logger = logging.getLogger(__name__)
+# Raise it when the trunk's code changes what it computes.
+CACHE_VERSION = 1
+
+
+class FeatureCache:
+    """An entry's name is a hash of all that went into it, so a stale one is never found.
+
+    Past the size limit, entries that this run has not used make room. If there are none, the rest
+    of the pictures are computed each time.
+    """
+
+    def __init__(self, cfg: CfgNode, model: RelationModel) -> None:
+        self.cfg, self.model = cfg, model
+        keys, inputs = cfg.MODEL.RELATION.TRUNK, cfg.INPUT
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        self.folder = Path(keys.CACHE_DIR or home / "relation_det").expanduser() / "trunk_features"
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        settings = [CACHE_VERSION, inputs.MIN_SIZE_TEST, inputs.MAX_SIZE_TEST, inputs.FORMAT]
+        settings += [cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD]
+        self._recipe = hashlib.sha256(repr(settings).encode())
+        for weights in model.backbone.state_dict().values():
+            self._recipe.update(weights.cpu().contiguous().numpy())
+        entries = {file: file.stat() for file in self.folder.glob("*.safetensors")}
+        oldest_first = sorted(entries, key=lambda file: entries[file].st_mtime)
+        self._unused = {file: entries[file].st_size for file in oldest_first}
+        self._room = int(keys.CACHE_GIGABYTES * 1e9) - sum(self._unused.values())
+
+    def _entry(self, record: Record) -> Path:
+        source = Path(record.get("video_file", record["file_name"])).resolve()
+        status = source.stat()
+        # The time of change, unlike that of modification, survives no copy and no `touch`.
+        picture = [source, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        picture += [record.get("apply_exif", True), "video_file" in record and record["frame_id"]]
+        key = self._recipe.copy()
+        key.update(repr(picture).encode())
+        return self.folder / f"{key.hexdigest()}.safetensors"
+
+    def fill(self, records: list[Record]) -> None:
+        """Computes what is missing while there is room, and logs the time left."""
+        entries = {self._entry(record): record for record in records}
+        self._unused = {file: size for file, size in self._unused.items() if file not in entries}
+        missing = [entry for entry in entries if not entry.exists()]
+        start = logged = time.monotonic()
+        for done, entry in enumerate(missing, start=1):
+            self(entries[entry])
+            if not entry.exists():
+                logger.warning("The cache is full. Raise MODEL.RELATION.TRUNK.CACHE_GIGABYTES.")
+                return
+            if (now := time.monotonic()) - logged > 20 or done == 1:
+                left, logged = (now - start) / done * (len(missing) - done) / 60, now
+                logger.info("Caching features: %d of %d, %.1f min left", done, len(missing), left)
+
+    def __call__(self, record: Record) -> TrunkOutput:
+        """On the CPU, with the features in float16."""
+        entry = self._entry(record)
+        self._unused.pop(entry, None)
+        with suppress(OSError, safetensors.SafetensorError):
+            stored = safetensors.torch.load(entry.read_bytes())
+            entry.touch()
+            return _from_stored(stored)
+        output = self.model.run_trunk(prepare_record(self.cfg, record)["image"])
+        output = output._replace(features=output.features.permute(1, 2, 0).half())
+        stored = {name: value.cpu().contiguous() for name, value in output._asdict().items()}
+        self._write(entry, safetensors.torch.save(stored))
+        return _from_stored(stored)
+
+    def _write(self, entry: Path, data: bytes) -> None:
+        while self._room < len(data) and self._unused:
+            oldest = next(iter(self._unused))
+            self._room += self._unused.pop(oldest)
+            oldest.unlink(missing_ok=True)
+        if self._room >= len(data):
+            with atomic_write(entry) as file:
+                file.write(data)
+            self._room -= len(data)
+
+
+def _from_stored(stored: dict[str, torch.Tensor]) -> TrunkOutput:
+    """Features lie on disk with their channels last, as they do in memory."""
+    return TrunkOutput(**stored | {"features": stored["features"].permute(2, 0, 1)})
