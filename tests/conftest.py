@@ -29,16 +29,17 @@ def drawn(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def drawn_clips(tmp_path_factory):
-    """The annotation file of 7 drawn clips, of 1 to 4 frames."""
+    """The annotation file of 7 drawn clips, of 1 to 4 frames. Beside it: two_frames.json."""
     from relation_det.demo.drawing import draw_dataset
 
     path = draw_dataset(tmp_path_factory.mktemp("clips"), 7, seed=0, video=True)
     file = json.loads(path.read_text())
     file["images"] = [one for one in file["images"] if one["frame_id"] <= 4 - one["video_id"] % 4]
-    kept = {image["id"] for image in file["images"]}
-    for table in ("annotations", "rel_annotations"):
-        file[table] = [row for row in file[table] if row["image_id"] in kept]
-    path.write_text(json.dumps(file))
+    for name, images in [(path.name, file["images"]), ("two_frames.json", file["images"][:2])]:
+        kept, file["images"] = {image["id"] for image in images}, images
+        for table in ("annotations", "rel_annotations"):
+            file[table] = [row for row in file[table] if row["image_id"] in kept]
+        path.with_name(name).write_text(json.dumps(file))
     return path
 
 

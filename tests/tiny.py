@@ -29,6 +29,7 @@ REDUCED = [
 SHALLOW = [
     *("MODEL.RELATION.NUM_QUERIES", 12, "MODEL.PST.DECODER_LAYERS", 2),
     *("MODEL.DDS.OBJECT_DECODER_LAYERS", 2, "MODEL.DDS.RELATION_DECODER_LAYERS", 2),
+    *("MODEL.RELATION.SEEDING.LEAST_IOU", 0),  # or an untrained model matches nothing
 ]
 MODELS = ["vrd/pst_R_50", "vrd/dds_R_50", "quick/pst_tiny", "quick/dds_tiny"]
 

@@ -5,10 +5,11 @@ imports the heavy libraries inside `run`, so that `--help` and `evaluate` start 
 """
 
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 
 from relation_det.cli.status import exit_status
 
@@ -22,8 +23,6 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True)
     for name in COMMANDS:
-        if not find_spec(f"relation_det.cli.{name}"):
-            continue
         module = import_module(f"relation_det.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
@@ -32,5 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # class names can be in any script
     args = build_parser().parse_args(argv)
     return exit_status(args.command, partial(args.run, args))

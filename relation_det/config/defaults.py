@@ -13,6 +13,9 @@ CHOICES = {
     "MODEL.PST.INTERACTION": ("sum", "attention", "none"),
     "MODEL.PST.INFERENCE": ("part", "sum", "combined"),
     "MODEL.DDS.SHARE_QUERIES": ("none", "object_to_relation", "relation_to_object"),
+    "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
+    "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice", "range"),
+    "INPUT.CROP.TYPE": ("absolute_range", "absolute", "relative_range", "relative"),
     "INPUT.FORMAT": ("RGB", "BGR"),
     # A vertical flip would turn "above" and "on" into lies.
     "INPUT.RANDOM_FLIP": ("horizontal", "none"),

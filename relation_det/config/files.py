@@ -1,8 +1,11 @@
 """Config files and KEY VALUE overrides, read as data and with messages that name the mistake."""
 
+import ast
 import difflib
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -11,12 +14,28 @@ import yaml
 from detectron2.config import CfgNode
 
 from relation_det.config.checks import check_config
-from relation_det.config.defaults import default_config
+from relation_det.config.defaults import CHOICES, default_config
 from relation_det.metrics.errors import InputError
 
 MAX_CONFIG_BYTES = 2**20
 MAX_BASES = 32
-LISTS_OF_TEXT = {"DATASETS.TRAIN", "DATASETS.TEST"}
+# For lists that are often empty, and so cannot show what they hold.
+ITEM_EXAMPLES = {
+    "DATASETS.TRAIN": "",
+    "DATASETS.TEST": "",
+    "SOLVER.STEPS": 0,
+    "MODEL.RELATION.TRAIN.LR_DROP_EPOCHS": 0.0,
+}
+
+
+class _PlainYaml(yaml.SafeLoader):
+    """Keys in upper case. YAML would otherwise drop, without a word, a section that stands twice."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        keys = Counter(key.value.upper() for key, _ in node.value if isinstance(key.value, str))
+        if twice := [key for key, count in keys.items() if count > 1]:
+            raise ValueError(f"{twice[0]} stands twice in one section. Merge the two.")
+        return {str(k).upper(): v for k, v in super().construct_mapping(node, deep).items()}
 
 
 def packaged_config(name: str) -> Path:
@@ -67,7 +86,7 @@ def _read_with_bases(path: Path, depth: int) -> Iterator[tuple[Path, dict]]:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise InputError(f"{path}: larger than 1 MiB, so it is not a config file.")
     try:
-        settings = yaml.safe_load(path.read_bytes()) or {}
+        settings = yaml.load(path.read_bytes(), _PlainYaml) or {}
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: not plain YAML: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict):
@@ -82,7 +101,7 @@ def _read_with_bases(path: Path, depth: int) -> Iterator[tuple[Path, dict]]:
 
 def _leaves(node: CfgNode, settings: Mapping, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in settings.items():
-        section = node.get(str(name).upper())
+        section = node.get(name)
         if isinstance(section, CfgNode) and isinstance(value, dict | None):
             yield from _leaves(section, value or {}, f"{prefix}{name}.")
         else:
@@ -116,13 +135,15 @@ def _like(default: Any, value: Any, key: str) -> Any:
     if isinstance(default, str):
         if isinstance(value, dict | list | tuple):
             raise TypeError(key)
-        return "" if value is None else str(value)
+        text = "" if value in (None, "''", '""') else str(value)
+        return next((one for one in CHOICES.get(key, ()) if one.lower() == text.lower()), text)
     if isinstance(value, str):
-        value = CfgNode._decode_cfg_value(value)
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            value = ast.literal_eval(value)
     if isinstance(default, tuple | list):
         items = value if isinstance(value, tuple | list) else [] if value in ("", None) else [value]
-        if key in LISTS_OF_TEXT or default:
-            items = [_like("" if key in LISTS_OF_TEXT else default[0], item, key) for item in items]
+        if (example := ITEM_EXAMPLES.get(key, default[0] if default else None)) is not None:
+            items = [_like(example, item, key) for item in items]
         return type(default)(items)
     if isinstance(default, bool):
         return bool(["false", "true"].index(str(value).lower()))

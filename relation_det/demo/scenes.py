@@ -37,7 +37,7 @@ class Scene:
         return {(self.shapes[s].kind, p, self.shapes[o].kind) for s, p, o in self.relations}
 
     def is_clear(self) -> bool:
-        """All shapes lie apart and in the picture, and no line is hidden or runs through a shape."""
+        """Shapes lie apart and in the picture; no line is hidden or runs through a shape."""
         shapes = self.shapes
         lines = [
             (shapes[s], shapes[o]) for s, p, o in self.relations if p not in ("matches", "above")

@@ -8,7 +8,9 @@ from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import RelationDataset
 from relation_det.data.problems import require_pictures, require_trainable
 from relation_det.data.vocabulary import Vocabulary
+from relation_det.data.writer import to_scene_graph
 from relation_det.evaluation.rows import ids_by_name
+from relation_det.metrics import evaluate
 from relation_det.metrics.errors import InputError
 from relation_det.modeling.losses.targets import TargetBuilder
 
@@ -71,3 +73,16 @@ def check_test_sets(cfg: CfgNode, vocabulary: Vocabulary) -> None:
 def _unknown(names: set[str], known: list[str]) -> list[str]:
     rows = ids_by_name(sorted(names), known, range(len(known)))
     return [name for name, row in zip(sorted(names), rows, strict=True) if row is None]
+
+
+def check_best_metric(cfg: CfgNode) -> None:
+    if not (metric := cfg.MODEL.RELATION.TRAIN.BEST_METRIC):
+        return
+    if not cfg.DATASETS.TEST:
+        raise InputError(
+            "MODEL.RELATION.TRAIN.BEST_METRIC needs a validation set in DATASETS.TEST."
+        )
+    dataset = load_dataset(cfg.DATASETS.TEST[0])
+    names = evaluate(cfg.MODEL.RELATION.PROTOCOL or dataset.protocol, to_scene_graph(dataset), [])
+    if metric not in names:
+        raise InputError(f"MODEL.RELATION.TRAIN.BEST_METRIC must be one of {', '.join(names)}.")

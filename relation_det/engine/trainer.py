@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -25,7 +26,12 @@ from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper, cached_sample
 from relation_det.engine.optimizer import build_optimizer
-from relation_det.engine.preflight import check_queries, check_test_sets, load_training_sets
+from relation_det.engine.preflight import (
+    check_best_metric,
+    check_queries,
+    check_test_sets,
+    load_training_sets,
+)
 from relation_det.engine.run_folder import RunFolder
 from relation_det.engine.scoring import Scores, build_evaluators, score_model
 from relation_det.engine.step import TrainingStep
@@ -69,6 +75,7 @@ class RelationTrainer(TrainerBase):
         torch.manual_seed(cfg.SEED)
         self.model = build_relation_model(cfg, vocabulary).train()
         check_queries(cfg, datasets, self.model.objective.targets)
+        check_best_metric(cfg)
         self.evaluators = build_evaluators(cfg, self.model)
         if resumed:
             _require_same_classes(vocabulary, resumed.vocabulary, cfg.OUTPUT_DIR)
@@ -166,25 +173,24 @@ class RelationTrainer(TrainerBase):
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(self.model.state_dict(), self.cfg, self.model.vocabulary)
 
-    def _save_model(self, path: object) -> None:
+    def _save_model(self, path: Path) -> None:
         if comm.is_main_process():
-            self._checkpoint().save(str(path))
+            self._checkpoint().save(path)
             logger.info("Saved %s", path)
 
     def _score(self) -> None:
         prepare = partial(cached_sample, self.cache) if self.cache else None
         self.scores = score_model(self.cfg, self.model, self.evaluators, prepare)
+        self.storage.iter = self.iter  # writers skip a step that they have written
         for name, metrics in self.scores.items():
             prefix = f"{name}/" if len(self.scores) > 1 else ""
             scalars = {prefix + metric: value for metric, value in metrics.items()}
             self.storage.put_scalars(**scalars, smoothing_hint=False)
         metric = self.cfg.MODEL.RELATION.TRAIN.BEST_METRIC
         if metric and self.scores:
-            metrics = next(iter(self.scores.values()))
-            if metric not in metrics:
-                logger.warning("BEST_METRIC %s is none of %s.", metric, ", ".join(metrics))
-            elif metrics[metric] > self.best_score:
-                self.best_score = metrics[metric]
+            score = next(iter(self.scores.values()))[metric]
+            if score > self.best_score:
+                self.best_score = score
                 self._save_model(self.folder.best)
 
 

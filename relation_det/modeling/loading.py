@@ -20,8 +20,8 @@ def load_exactly(model: nn.Module, weights: Mapping[str, Tensor], source: str) -
         name = wrong[0]
         raise InputError(
             f"{source}: {len(wrong)} weights do not fit the model, such as {name}: "
-            f"{found.get(name, 'absent')} in the file, {expected.get(name, 'absent')} in the model. "
-            "Use the config that it was trained with."
+            f"{found.get(name, 'absent')} in the file, {expected.get(name, 'absent')} in the "
+            "model. Use the config that it was trained with."
         )
     model.load_state_dict(weights)
 

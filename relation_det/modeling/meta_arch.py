@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import torch
 from detectron2.config import CfgNode, configurable
-from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
+from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, Backbone, build_backbone
 from torch import Tensor, nn
 
 from relation_det.config.checks import check_config
@@ -69,6 +69,9 @@ class RelationModel(nn.Module):
         check_config(cfg)
         keys = cfg.MODEL.RELATION
         vocabulary = vocabulary or find_vocabulary(cfg)
+        if cfg.MODEL.BACKBONE.NAME not in BACKBONE_REGISTRY:
+            known = ", ".join(name for name, _ in BACKBONE_REGISTRY)
+            raise InputError(f"MODEL.BACKBONE.NAME must be a registered backbone: {known}.")
         backbone = build_backbone(cfg)
         shapes = backbone.output_shape()
         deformable = keys.ATTENTION == "deformable"

@@ -56,7 +56,8 @@ def test_the_example_runs_without_torch(exported, tmp_path):
     rgb = random_sample(0)["image"].permute(1, 2, 0).numpy()
     Image.fromarray(rgb).save(tmp_path / "photo.png")
     example = Path(__file__).parents[2] / "examples/run_onnx.py"
-    run = f"import runpy, sys; sys.modules.update(torch=None, relation_det=None); runpy.run_path({str(example)!r}, run_name='__main__')"
+    run = "import runpy, sys; sys.modules.update(torch=None, relation_det=None); "
+    run += f"runpy.run_path({str(example)!r}, run_name='__main__')"
     command = [sys.executable, "-c", run, path, "photo.png", "photo.png"]
     lines = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
     best = model([prepare_picture(model.cfg, rgb)])[0]["relations"][0]

@@ -70,13 +70,20 @@ class DDSNetwork(nn.Module):
                     content[:, 0], position[:, 0], pasts[index], flag > 0, boxes, past_boxes
                 )[:, None]
             embeddings = branch.decoder(content, position, own_tokens, anchors)[:, :, 0]
-            outputs |= branch.heads(embeddings, priors[0])
+            outputs |= branch.heads(self._to_common_depth(embeddings), priors[0])
             decoded.append(embeddings[-1].float())
 
         if self.state_shape is not None:
             kept = decoded if boxes is None else [*decoded, boxes]
             outputs["state"] = torch.cat([*kept, torch.ones_like(flag)], -1).detach()
         return outputs
+
+    def _to_common_depth(self, embeddings: Tensor) -> Tensor:
+        """Auxiliary losses pair the branches' layers from the last back. A shallower branch
+        fills up with its first layer."""
+        depth = max(len(branch.decoder.layers) for branch in self.branches.values())
+        missing = depth - len(embeddings) if self.training else 0
+        return torch.cat([*[embeddings[:1]] * missing, embeddings])
 
     def attention_roles(self) -> list[tuple[nn.Module, list[str]]]:
         """Each decoder, with the roles of the queries that it is called on."""

@@ -119,7 +119,7 @@ class RefinedEntities(nn.Module):
         )
 
     def forward(self, tokens: Tokens) -> tuple[Entities, Outputs]:
-        """The outputs are `entity_class` and `entity_box`, and `proposal_class` and `proposal_box`."""
+        """The outputs are `entity_class`, `entity_box`, `proposal_class` and `proposal_box`."""
         everywhere, proposed = self.proposer(tokens)
         entities = everywhere.best(self.proposals)[0]
         if self.detr is not None:
