@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -55,10 +56,10 @@ class Predictor:
         check_settings(short_side, min_score, max_relations, fps)
         from relation_det.modeling import load_model
 
-        self.model: Any = load_model(weights, device)
+        self.model = load_model(weights, device)
         self.vocabulary = self.model.vocabulary
         self.min_score, self.max_relations, self.fps = min_score, max_relations, fps
-        self._cfg = self.model.cfg.clone()
+        self._cfg: Any = deepcopy(self.model.cfg)
         if short_side is not None:
             self._cfg.defrost()
             sizes = self._cfg.INPUT
