@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
+from detectron2.config import CfgNode
 from detectron2.structures import Instances
 from PIL import Image, ImageOps
 
@@ -59,7 +59,7 @@ class Predictor:
         self.model = load_model(weights, device)
         self.vocabulary = self.model.vocabulary
         self.min_score, self.max_relations, self.fps = min_score, max_relations, fps
-        self._cfg: Any = deepcopy(self.model.cfg)
+        self._cfg = cast(CfgNode, self.model.cfg).clone()
         if short_side is not None:
             self._cfg.defrost()
             sizes = self._cfg.INPUT
