@@ -29,7 +29,7 @@ ITEM_EXAMPLES = {
 
 
 class _PlainYaml(yaml.SafeLoader):
-    """Keys in upper case. YAML would otherwise drop, without a word, a section that stands twice."""
+    """Keys in upper case. YAML would otherwise drop a section that stands twice."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         keys = Counter(key.value.upper() for key, _ in node.value if isinstance(key.value, str))

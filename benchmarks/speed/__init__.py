@@ -1,0 +1,1 @@
+"""Our models beside DETR and Deformable DETR as `transformers` ships them."""
