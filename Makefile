@@ -27,4 +27,6 @@ lint: env
 
 .venv/.installed: .venv/.detectron2 setup.py
 	$(BIN)/python -m pip install --quiet --editable ".[models,export,dev]"
+	@# conda-forge ships no bytecode, and compiling it at every start costs seconds.
+	-$(BIN)/python -m compileall -qq -j0 -x '/tests?/|transformers/models' .venv/lib
 	touch $@

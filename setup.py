@@ -1,15 +1,19 @@
+from pathlib import Path
+
 from setuptools import find_packages, setup
 
 setup(
     name="relation_det",
     version="0.1.0",
     description="Visual relationship detection in photos and video: PST and DDS on Detectron2",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=[*find_packages(include=["relation_det*"]), "relation_det.configs"],
     package_dir={"relation_det.configs": "configs"},
     package_data={
-        "": ["py.typed", "*.json", "templates/*"],
+        "": ["py.typed", "*.json", "*.safetensors", "templates/*"],
         "relation_det.configs": ["*.yaml", "*/*.yaml", "*/*/*.yaml"],
     },
     # Enough for scoring. Detectron2 is not on PyPI, so it and PyTorch cannot be listed.

@@ -18,7 +18,8 @@ def exit_status(command: str, work: Callable[[], object]) -> int:
     except ModuleNotFoundError as error:
         message = (
             f"this command needs {error.name}, which is not installed.\nIn a clone of "
-            'relation_det, run `make env`; or, beside Detectron2, `pip install ".[models,export]"`.'
+            'relation_det, `make env` installs everything. `pip install ".[models,export]"` adds '
+            "all but PyTorch and Detectron2."
         )
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -53,6 +53,10 @@ def _shared_keys() -> CfgNode:
     keys.FIX_SUBJECT = True
     # Predict only the triplet types that the dataset lists, as is usual on HICO-DET.
     keys.MASK_INVALID_TRIPLETS = False
+    # A query gives a pair for each combination of this many classes of its two boxes.
+    keys.CLASSES_PER_BOX = 1
+    # How strongly predictions favour the predicates that are common between their two classes.
+    keys.FREQUENCY_PRIOR = 0.0
     # Channels at strides 2, 4, 8, ... of `build_small_backbone`.
     keys.SMALL_BACKBONE_CHANNELS = (16, 32, 64, 64)
 

@@ -1,6 +1,5 @@
 """From a record to a model's input."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from detectron2.data import transforms as T
 from detectron2.structures import Boxes, BoxMode, Instances
 
 from relation_det.data.dataset import Record
+from relation_det.data.mirroring import NO_MIRROR_IMAGE, mirror_images
 from relation_det.data.pictures import read_frame
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.metrics.errors import InputError
@@ -19,26 +19,6 @@ Sample = dict[str, Any]
 """A record without its annotations, with `image` (3, H, W) in uint8. For training, also
 `instances` (`gt_boxes`, `gt_classes`) and `relations` [(subject, predicate, object)], which count
 positions in `instances`."""
-
-_SIDE = re.compile(r"left|right", re.IGNORECASE)
-NO_MIRROR_IMAGE = -1
-
-
-def mirror_images(names: Sequence[str], pairs: Iterable[Sequence[str]] = ()) -> list[int]:
-    """What each class becomes in a mirror: itself, its twin, or NO_MIRROR_IMAGE."""
-    twin_of = {first: second for pair in pairs for first, second in (pair, pair[::-1])}
-    position = {name.casefold(): index for index, name in enumerate(names)}
-    mirrored = []
-    for index, name in enumerate(names):
-        swapped = _SIDE.sub(lambda side: "right" if side[0].lower() == "left" else "left", name)
-        twin = twin_of.get(name, swapped)
-        # "bright" has no twin, and needs none.
-        sided = {"left", "right"} & {
-            word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)
-        }
-        without_twin = NO_MIRROR_IMAGE if sided else index
-        mirrored.append(index if twin == name else position.get(twin.casefold(), without_twin))
-    return mirrored
 
 
 class Resize(T.ResizeShortestEdge):
@@ -124,7 +104,10 @@ class RelationMapper:
         self.channel_order = channel_order
 
     @classmethod
-    def from_config(cls, cfg: CfgNode, vocabulary: Vocabulary) -> dict[str, Any]:
+    def from_config(
+        cls, cfg: CfgNode, vocabulary: Vocabulary, one_sided: Sequence[int] = ()
+    ) -> dict[str, Any]:
+        """`one_sided` is what `one_sided_predicates` finds in the training data."""
         twins = cfg.MODEL.RELATION.TRAIN.MIRRORED_NAMES
         known = [*vocabulary.thing_classes, *vocabulary.predicate_classes]
         for pair in twins:
@@ -136,7 +119,7 @@ class RelationMapper:
             "augmentations": training_augmentations(cfg),
             "flip": cfg.INPUT.RANDOM_FLIP == "horizontal",
             "mirrored_things": mirror_images(vocabulary.thing_classes, twins),
-            "mirrored_predicates": mirror_images(vocabulary.predicate_classes, twins),
+            "mirrored_predicates": mirror_images(vocabulary.predicate_classes, twins, one_sided),
             "channel_order": cfg.INPUT.FORMAT,
         }
 

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+from matplotlib.cbook import get_sample_data
 from tabulate import tabulate
 
 from relation_det.config.files import load_config, packaged_config
 from relation_det.demo.drawing import draw_dataset
 from relation_det.engine.run import train
 from relation_det.inference.predictor import Predictor
+from relation_det.metrics.errors import InputError
 from relation_det.workflows.predict import predict
 
 # Pictures, or clips, for training, scoring and showing.
@@ -38,3 +40,16 @@ def run_demo(output: Path, video: bool = False, steps: int | None = None) -> Non
         rows.append([name, *map(scores.get, SHOWN_METRICS), folder / "results/index.html"])
     print("\nRecall on drawings that the models have not seen:\n")
     print(tabulate(rows, ["model", *SHOWN_METRICS, "pictures of the results"], floatfmt=".1f"))
+    if not video:
+        show_starter(output / "starter")
+
+
+def show_starter(folder: Path) -> None:
+    """On a US Navy portrait of Grace Hopper, in the public domain, which Matplotlib carries."""
+    try:
+        predictor = Predictor()
+    except InputError as error:
+        print(f"\nThe starter model needs the model hub, so it is not shown.\n{error}")
+        return
+    print("\nThe starter model, on a real photo:\n")
+    print(predict(predictor, [get_sample_data("grace_hopper.jpg", asfileobj=False)], folder))

@@ -9,7 +9,6 @@ from detectron2.config import CfgNode
 
 from relation_det.data.dataset import Record
 from relation_det.data.mapper import Augmented, RelationMapper, Sample, without_labels
-from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.modeling.backbones.trunk import STRIDE, TrunkOutput
 from relation_det.modeling.boxes import from_corners, to_corners
@@ -23,8 +22,8 @@ def cached_sample(cache: FeatureCache, record: Record) -> Sample:
 class FeatureMapper(RelationMapper):
     """Crops, zooms and flips the feature map, which costs far less than computing it again."""
 
-    def __init__(self, cfg: CfgNode, vocabulary: Vocabulary, cache: FeatureCache) -> None:
-        super().__init__(cfg, vocabulary=vocabulary)
+    def __init__(self, cfg: CfgNode, cache: FeatureCache, **labels: Any) -> None:
+        super().__init__(cfg, **labels)
         self.cache = cache
         self.least_side = cfg.MODEL.RELATION.TRUNK.LEAST_CROP
 

@@ -1,7 +1,6 @@
 """Several processes: started here or by torchrun, on GPUs (NCCL) or CPUs (gloo)."""
 
 import os
-import signal
 import socket
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
 
+from relation_det.engine.signals import on_stop_signals
 from relation_det.metrics.errors import InputError
 
 Job = Callable[[], int]
@@ -54,19 +54,16 @@ def launch(
     first = Place(url, machine * processes, machines * processes, 0, processes)
     workers = mp.start_processes(_work, (job, on_gpu, first), processes, join=False)
 
-    def pass_on(number: int, frame: object) -> None:
+    def pass_on(number: int) -> None:
         for worker in filter(lambda worker: worker.is_alive(), workers.processes):
             os.kill(worker.pid, number)
 
-    before = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        while not workers.join(grace_period=10):
-            pass
+        with on_stop_signals(pass_on):
+            while not workers.join(grace_period=10):
+                pass
     except mp.ProcessExitedException as stopped:
         return stopped.exit_code if stopped.exit_code > 0 else 128 - stopped.exit_code
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
     return 0
 
 

@@ -1,10 +1,14 @@
-"""AdamW with DETR's learning rates."""
+"""AdamW with DETR's learning rates, and the schedule."""
 
+import math
 from collections import defaultdict
 
 import torch
 from detectron2.config import CfgNode
+from detectron2.utils import comm
 from torch import nn
+
+from relation_det.metrics.errors import InputError
 
 # Where deformable attention samples. Deformable DETR trains these ten times more slowly.
 _SAMPLING = (".offsets.", ".reference.")
@@ -28,4 +32,25 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
         [{"params": params, "lr": cfg.SOLVER.BASE_LR * factor} for factor, params in ordered],
         weight_decay=cfg.SOLVER.WEIGHT_DECAY,
         fused=True,
+    )
+
+
+def settle_schedule(cfg: CfgNode, pictures: int) -> None:
+    """Turn a schedule in epochs into steps."""
+    solver, epochs = cfg.SOLVER, cfg.MODEL.RELATION.TRAIN.EPOCHS
+    if comm.get_world_size() > solver.IMS_PER_BATCH:
+        raise InputError(
+            f"SOLVER.IMS_PER_BATCH must be at least {comm.get_world_size()}, one a process."
+        )
+    if solver.MAX_ITER:
+        return
+    if epochs <= 0:
+        raise InputError(
+            "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
+        )
+    steps_per_epoch = pictures / solver.IMS_PER_BATCH
+    solver.MAX_ITER = math.ceil(epochs * steps_per_epoch)
+    drops = cfg.MODEL.RELATION.TRAIN.LR_DROP_EPOCHS
+    solver.STEPS = (
+        tuple(sorted({math.ceil(epoch * steps_per_epoch) for epoch in drops})) or solver.STEPS
     )

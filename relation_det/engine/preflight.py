@@ -13,6 +13,7 @@ from relation_det.evaluation.rows import ids_by_name
 from relation_det.metrics import evaluate
 from relation_det.metrics.errors import InputError
 from relation_det.modeling.losses.targets import TargetBuilder
+from relation_det.weights.starter import refuse_scoring_on_its_photos
 
 
 def load_training_sets(cfg: CfgNode) -> list[RelationDataset]:
@@ -57,6 +58,7 @@ def check_test_sets(cfg: CfgNode, vocabulary: Vocabulary) -> None:
     """Their pictures must be there, and the model must know the classes of their relations."""
     for name in cfg.DATASETS.TEST:
         dataset = load_dataset(name)
+        refuse_scoring_on_its_photos(cfg.MODEL.WEIGHTS, dataset, name)
         require_pictures(dataset, name)
         used = Vocabulary.of([dataset]).triplet_counts
         things = {dataset.thing_classes[index] for row in used for index in (row[0], row[2])}
@@ -86,3 +88,14 @@ def check_best_metric(cfg: CfgNode) -> None:
     names = evaluate(cfg.MODEL.RELATION.PROTOCOL or dataset.protocol, to_scene_graph(dataset), [])
     if metric not in names:
         raise InputError(f"MODEL.RELATION.TRAIN.BEST_METRIC must be one of {', '.join(names)}.")
+
+
+def check_same_classes(now: Vocabulary, before: Vocabulary, folder: str) -> None:
+    if (now.thing_classes, now.predicate_classes) != (
+        before.thing_classes,
+        before.predicate_classes,
+    ):
+        raise InputError(
+            f"{folder}: this run was started with other classes than DATASETS.TRAIN has now. "
+            "Choose another OUTPUT_DIR; MODEL.WEIGHTS can name its model to start from."
+        )

@@ -3,11 +3,7 @@
 import logging
 import math
 import secrets
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -20,22 +16,25 @@ from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
 from detectron2.utils.file_io import PathManager
 
+from relation_det.data.dataset import Record
 from relation_det.data.loader import build_train_loader
 from relation_det.data.mapper import RelationMapper
+from relation_det.data.mirroring import one_sided_predicates
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper, cached_sample
-from relation_det.engine.optimizer import build_optimizer
+from relation_det.engine.optimizer import build_optimizer, settle_schedule
 from relation_det.engine.preflight import (
     check_best_metric,
     check_queries,
+    check_same_classes,
     check_test_sets,
     load_training_sets,
 )
 from relation_det.engine.run_folder import RunFolder
 from relation_det.engine.scoring import Scores, build_evaluators, score_model
+from relation_det.engine.signals import on_stop_signals
 from relation_det.engine.step import TrainingStep
-from relation_det.metrics.errors import InputError
 from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.hardware import reuse_freed_memory
 from relation_det.modeling.loading import load_exactly
@@ -70,7 +69,7 @@ class RelationTrainer(TrainerBase):
 
         datasets = load_training_sets(cfg)
         vocabulary = Vocabulary.of(datasets)
-        _settle_schedule(cfg, sum(len(dataset.records) for dataset in datasets))
+        settle_schedule(cfg, sum(len(dataset.records) for dataset in datasets))
         check_test_sets(cfg, vocabulary)
         torch.manual_seed(cfg.SEED)
         self.model = build_relation_model(cfg, vocabulary).train()
@@ -78,7 +77,7 @@ class RelationTrainer(TrainerBase):
         check_best_metric(cfg)
         self.evaluators = build_evaluators(cfg, self.model)
         if resumed:
-            _require_same_classes(vocabulary, resumed.vocabulary, cfg.OUTPUT_DIR)
+            check_same_classes(vocabulary, resumed.vocabulary, cfg.OUTPUT_DIR)
             load_exactly(self.model, resumed.weights, cfg.OUTPUT_DIR)
         elif cfg.MODEL.WEIGHTS:
             initialize(self.model, cfg.MODEL.WEIGHTS)
@@ -91,16 +90,20 @@ class RelationTrainer(TrainerBase):
             self.step.load_state_dict(resumed.training)
             self.start_iter, self.best_score = resumed.training["steps"], resumed.training["best"]
             logger.info("Resuming after step %d of %d.", self.start_iter, self.max_iter)
+        self.cache: FeatureCache | None = None
+        mapper = self.build_mapper([record for dataset in datasets for record in dataset.records])
         temporal = self.model.state_shape is not None
-        mapper, self.cache = RelationMapper(cfg, vocabulary=vocabulary), None
-        if isinstance(self.model.backbone, FrozenTrunk):
-            cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
-            self.cache = FeatureCache(cfg, self.model)
-            mapper = FeatureMapper(cfg, vocabulary, self.cache)
-            records = [record for dataset in datasets for record in dataset.records]
-            self.cache.fill(records[comm.get_rank() :: comm.get_world_size()])
         self.loader = build_train_loader(cfg, datasets, mapper, temporal, self.start_iter)
         self.register_hooks(self.build_hooks())
+
+    def build_mapper(self, records: list[Record]) -> RelationMapper:
+        labels = {"vocabulary": self.model.vocabulary, "one_sided": one_sided_predicates(records)}
+        if not isinstance(self.model.backbone, FrozenTrunk):
+            return RelationMapper(self.cfg, **labels)
+        self.cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
+        self.cache = FeatureCache(self.cfg, self.model)
+        self.cache.fill(records[comm.get_rank() :: comm.get_world_size()])
+        return FeatureMapper(self.cfg, self.cache, **labels)
 
     def build_hooks(self) -> list[HookBase]:
         if not comm.is_main_process():
@@ -118,16 +121,17 @@ class RelationTrainer(TrainerBase):
             (self.folder.path / "config.yaml").write_text(self.cfg.dump(), encoding="utf-8")
         self._batches = iter(self.loader)
         self.iter = self.start_iter
+        signals: list[int] = []
         with EventStorage(self.start_iter) as self.storage:
             self.before_train()
             try:
-                with _stop_requests() as stop:
+                with on_stop_signals(signals.append):
                     while self.iter < self.max_iter:
                         self.before_step()
                         self.run_step()
                         self.after_step()
                         self.iter += 1
-                        self._between_steps(stopping=any(comm.all_gather(stop.is_set())))
+                        self._between_steps(stopping=any(comm.all_gather(bool(signals))))
                 self._save_model(self.folder.final)
                 self._score()
             finally:
@@ -192,48 +196,3 @@ class RelationTrainer(TrainerBase):
             if score > self.best_score:
                 self.best_score = score
                 self._save_model(self.folder.best)
-
-
-def _settle_schedule(cfg: CfgNode, pictures: int) -> None:
-    """Turn a schedule in epochs into steps."""
-    solver, epochs = cfg.SOLVER, cfg.MODEL.RELATION.TRAIN.EPOCHS
-    if comm.get_world_size() > solver.IMS_PER_BATCH:
-        raise InputError(
-            f"SOLVER.IMS_PER_BATCH must be at least {comm.get_world_size()}, one a process."
-        )
-    if solver.MAX_ITER:
-        return
-    if epochs <= 0:
-        raise InputError(
-            "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
-        )
-    steps_per_epoch = pictures / solver.IMS_PER_BATCH
-    solver.MAX_ITER = math.ceil(epochs * steps_per_epoch)
-    drops = cfg.MODEL.RELATION.TRAIN.LR_DROP_EPOCHS
-    solver.STEPS = (
-        tuple(sorted({math.ceil(epoch * steps_per_epoch) for epoch in drops})) or solver.STEPS
-    )
-
-
-def _require_same_classes(now: Vocabulary, before: Vocabulary, folder: str) -> None:
-    if (now.thing_classes, now.predicate_classes) != (
-        before.thing_classes,
-        before.predicate_classes,
-    ):
-        raise InputError(
-            f"{folder}: this run was started with other classes than DATASETS.TRAIN has now. "
-            "Choose another OUTPUT_DIR; MODEL.WEIGHTS can name its model to start from."
-        )
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    stop = threading.Event()
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

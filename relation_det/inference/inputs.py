@@ -73,6 +73,7 @@ class Clip:
 class Inputs(NamedTuple):
     clips: list[Clip]
     dataset: RelationDataset | None = None
+    dataset_name: str = ""
 
     def files(self) -> Iterator[Path]:
         for clip in self.clips:
@@ -89,7 +90,7 @@ def find_inputs(sources: Sequence[Source]) -> Inputs:
                 f"{datasets[0]} numbers its own images, so it must be the only input. "
                 "Predict the others in a run of their own."
             )
-        return _dataset_inputs(datasets[0])
+        return _dataset_inputs(datasets[0])._replace(dataset_name=str(datasets[0]))
     files: dict[Path, Path] = {}
     for path in paths:
         if not path.exists():

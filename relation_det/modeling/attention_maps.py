@@ -27,10 +27,13 @@ def attention_maps(model: RelationModel, sample: Sample) -> dict[str, Tensor]:
                 hooks.enter_context(
                     attention.register_forward_pre_hook(partial(record, tuple(roles)))
                 )
-        order = model.reader(model.run_network([sample])).ranking()[0]
+        outputs = model.run_network([sample])
+    rows = model.reader(outputs).ranking()[0]
+    queries = next(outputs[name] for name in outputs if name.endswith("object_box")).shape[2]
+    order = rows // (len(rows) // queries)
 
     maps = {}
     for roles, calls in seen.items():
-        by_role = torch.cat(calls).unflatten(0, (-1, len(roles), len(order)))
+        by_role = torch.cat(calls).unflatten(0, (-1, len(roles), queries))
         maps |= {role: by_role[:, index, order].cpu() for index, role in enumerate(roles)}
     return maps

@@ -110,7 +110,9 @@ class Builder:
         return Objective(targets, [*terms, OverlapGate(prefix, keys.LEAST_IOU)], detectors)
 
     def reader(self, prefixes: list[str]) -> PairReader:
-        return PairReader(self.vocabulary, self.labels, prefixes, self.keys.MASK_INVALID_TRIPLETS)
+        keys = self.keys
+        options = keys.MASK_INVALID_TRIPLETS, keys.CLASSES_PER_BOX, keys.FREQUENCY_PRIOR
+        return PairReader(self.vocabulary, self.labels, prefixes, *options)
 
     def parts(self) -> dict[str, Any]:
         """The meta-architecture's `network`, `objective` and `reader`."""

@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from relation_det.config.files import restore_config
 from relation_det.metrics.errors import InputError
+from relation_det.modeling.hardware import reuse_freed_memory
 from relation_det.modeling.meta_arch import RelationModel, build_relation_model
 from relation_det.weights.sources import read_trained
+from relation_det.weights.starter import STARTER
 
 
 def load_exactly(model: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
@@ -29,13 +33,23 @@ def load_exactly(model: nn.Module, weights: Mapping[str, Tensor], source: str) -
 def load_model(
     weights: str | os.PathLike | None = None, device: str | None = None
 ) -> RelationModel:
-    """In eval mode, from our .pth or .safetensors file, or from QPIC's HICO-DET checkpoint."""
-    if weights is None:
-        raise InputError("no weights were given. Name a checkpoint, such as model_final.pth.")
+    """In eval mode, from our .pth or .safetensors file or QPIC's. None is the starter model."""
+    reuse_freed_memory()
+    weights = STARTER if weights is None else weights
     checkpoint = read_trained(weights)
     cfg = restore_config(checkpoint.config, str(weights))
     cfg.MODEL.WEIGHTS = str(weights)
     cfg.MODEL.DEVICE = str(device or cfg.MODEL.DEVICE)
-    model = build_relation_model(cfg, checkpoint.vocabulary)
+    with _WithoutRandomWeights():
+        model = build_relation_model(cfg, checkpoint.vocabulary)
     load_exactly(model, checkpoint.weights, str(weights))
     return model.eval().requires_grad_(False)
+
+
+class _WithoutRandomWeights(TorchFunctionMode):
+    """Drawing weights that are about to be replaced is most of the time that building takes."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "").endswith(("uniform_", "normal_")):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.modeling.boxes import to_corners
+from relation_det.modeling.frequency import FrequencyPrior
 from relation_det.modeling.layers.heads import LabelSpace, Outputs
 
 
@@ -23,7 +24,7 @@ class Pairs(NamedTuple):
     predicate_scores: Tensor  # (B, M, predicates)
 
     def ranking(self) -> Tensor:
-        """(B, M): the queries, best first."""
+        """(B, M): the rows, best first."""
         scores = self.subject_scores * self.object_scores * self.predicate_scores.amax(-1)
         return scores.topk(scores.shape[1]).indices
 
@@ -46,10 +47,18 @@ class PairReader(nn.Module):
     (PST's combined inference, section 4.1)."""
 
     def __init__(
-        self, vocabulary: Vocabulary, labels: LabelSpace, prefixes: list[str], mask_invalid: bool
+        self,
+        vocabulary: Vocabulary,
+        labels: LabelSpace,
+        prefixes: list[str],
+        mask_invalid: bool = False,
+        classes_per_box: int = 1,
+        frequency_strength: float = 0.0,
     ) -> None:
         super().__init__()
         self.labels, self.prefixes = labels, prefixes
+        self.classes_per_box = min(classes_per_box, labels.things)
+        self.prior = FrequencyPrior(vocabulary, frequency_strength) if frequency_strength else None
         self.subject = vocabulary.only_subject if labels.fixed_subject else None
         valid = None
         if mask_invalid and vocabulary.listed_triplets:
@@ -67,14 +76,30 @@ class PairReader(nn.Module):
         return values.softmax(-1)[..., :-1].mean(0)
 
     def forward(self, outputs: Outputs) -> Pairs:
-        object_scores, objects = self._read(outputs, "object_class").max(-1)
+        """Each query gives a row for each combination of its boxes' best classes."""
+        object_scores, objects = self._read(outputs, "object_class").topk(self.classes_per_box)
         if self.subject is None:
-            subject_scores, subjects = self._read(outputs, "subject_class").max(-1)
+            subject_scores, subjects = self._read(outputs, "subject_class").topk(
+                self.classes_per_box
+            )
         else:
-            subject_scores = torch.ones_like(object_scores)
-            subjects = torch.full_like(objects, self.subject)
-        predicates = self._read(outputs, "predicate_class")
+            subject_scores = torch.ones_like(object_scores[..., :1])
+            subjects = torch.full_like(objects[..., :1], self.subject)
+        subjects, objects = _combinations(subjects, objects)
+        rows_per_query = subjects.shape[1] // object_scores.shape[1]
+        subject_boxes, object_boxes, predicates = (
+            self._read(outputs, name).repeat_interleave(rows_per_query, 1)
+            for name in ("subject_box", "object_box", "predicate_class")
+        )
         if self.valid is not None:
             predicates = predicates * self.valid[subjects, objects]
-        boxes = self._read(outputs, "subject_box"), self._read(outputs, "object_box")
-        return Pairs(*boxes, subjects, objects, subject_scores, object_scores, predicates)
+        if self.prior is not None:
+            predicates = predicates * self.prior(subjects, objects)
+        scores = _combinations(subject_scores, object_scores)
+        return Pairs(subject_boxes, object_boxes, subjects, objects, *scores, predicates)
+
+
+def _combinations(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, M, a) and (B, M, b) -> twice (B, M * a * b)"""
+    first, second = torch.broadcast_tensors(first[..., None], second[..., None, :])
+    return first.flatten(1), second.flatten(1)

@@ -10,7 +10,6 @@ from detectron2.modeling.backbone.resnet import BottleneckBlock, ResNet
 from torch import Tensor, nn
 
 from relation_det.metrics.errors import InputError
-from relation_det.modeling.backbones.dino import rename_dino
 from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.layers.attention import DenseTokenAttention
 from relation_det.modeling.layers.heads import Heads
@@ -18,15 +17,25 @@ from relation_det.modeling.layers.queries import LearnedQueries
 from relation_det.modeling.layers.tokens import Tokenizer
 from relation_det.modeling.layers.transformer import Decoder, Encoder
 from relation_det.modeling.meta_arch import RelationModel
-from relation_det.weights.checkpoint import Checkpoint, read_contents, tensors_of
+from relation_det.weights.checkpoint import Checkpoint
 from relation_det.weights.class_names import COCO_CLASSES, rows_by_name
-from relation_det.weights.sources import read_source, weights_file
+from relation_det.weights.dino import rename_dino
+from relation_det.weights.sources import read_source, read_tensors
 
 logger = logging.getLogger(__name__)
 
 Weights = dict[str, Tensor]
 _CLASS_ROWS = re.compile(r"(subject|object|entity|predicate)_class\.0\.(weight|bias)$")
+_IN_DETAIL = {"encoders", "decoder", "heads"}
+_FILLERS = {"network", "branches", "layers", "decoders", "inner", "weight", "bias"}
 _DEPEND_ON_CLASSES = re.compile(r"triplet_class\.|class_embedding\.")
+
+
+def _part_of(name: str) -> str:
+    """The backbone, an encoder, a decoder's kind of layer, a head, ..."""
+    words = [word for word in name.split(".") if word not in _FILLERS and not word.isdigit()]
+    shown = 3 if words[0] in ("object", "relation") else 2 if words[0] in _IN_DETAIL else 1
+    return ".".join(words[:shown])
 
 
 class Report(NamedTuple):
@@ -37,9 +46,7 @@ class Report(NamedTuple):
 
     def __str__(self) -> str:
         def summary(names: list[str]) -> str:
-            parts = Counter(
-                re.sub(r"\.\d+\..*|\.\w+$|(?<=^backbone)\..*", "", name) for name in names
-            )
+            parts = Counter(map(_part_of, names))
             return ", ".join(f"{part} ({count})" for part, count in parts.items()) or "none"
 
         return f"Loaded: {summary(self.loaded)}\nNew: {summary(self.new)}"
@@ -134,7 +141,7 @@ def _from_detr(model: RelationModel, detr: Weights, source: str) -> Weights:
 def _from_dino(trunk: FrozenTrunk, source: str) -> Weights:
     if trunk.dino is None:
         return {}
-    stored = rename_dino(tensors_of(read_contents(weights_file(source)), source))
+    stored = rename_dino(read_tensors(source))
     if missing := [name for name in trunk.dino.state_dict() if name not in stored]:
         raise InputError(f"{source}: has no weight for {missing[0]}, so it is not DINOv2-small.")
     return {f"backbone.dino.{name}": stored[name] for name in trunk.dino.state_dict()}

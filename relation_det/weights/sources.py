@@ -11,6 +11,7 @@ from relation_det.metrics.errors import InputError
 from relation_det.weights.checkpoint import Checkpoint, read_contents, tensors_of
 from relation_det.weights.detr import rename_detr
 from relation_det.weights.qpic import convert_qpic
+from relation_det.weights.starter import STARTER, read_starter
 
 HUB_FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
@@ -41,8 +42,14 @@ def weights_file(source: str | os.PathLike) -> Path:
         ) from None
 
 
+def read_tensors(source: str) -> dict[str, Tensor]:
+    return tensors_of(read_contents(weights_file(source)), source)
+
+
 def read_source(source: str | os.PathLike) -> Checkpoint | dict[str, Tensor]:
     """A trained model, or DETR's weights under our names."""
+    if source == STARTER:
+        return read_starter(read_tensors)
     contents = read_contents(weights_file(source))
     if "format_version" in contents:
         return Checkpoint.from_contents(contents, str(source))
@@ -59,5 +66,5 @@ def read_trained(source: str | os.PathLike) -> Checkpoint:
 
 def stored_vocabulary(source: str) -> Vocabulary | None:
     """The classes of a trained model in a local file."""
-    stored = read_source(source) if Path(source).is_file() else None
+    stored = read_source(source) if source == STARTER or Path(source).is_file() else None
     return stored.vocabulary if isinstance(stored, Checkpoint) else None

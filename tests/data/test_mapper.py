@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from relation_det.config.files import load_config
-from relation_det.data.mapper import RelationMapper, mirror_images, prepare_picture
+from relation_det.data.mapper import RelationMapper, prepare_picture
+from relation_det.data.mirroring import mirror_images, one_sided_predicates
 from relation_det.data.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary(
@@ -69,6 +70,12 @@ def test_a_sided_predicate_without_a_twin_prevents_the_flip(record):
     for _ in range(20):
         across = map_record({**record, "relations": [(0, 3, 1)]})["instances"].gt_boxes.tensor[:, 0]
         assert across[0] < across[1]
+
+
+def test_a_sided_predicate_is_found_by_its_boxes_in_any_language(record):
+    relations = [(0, 0, 1), (1, 0, 2), (0, 0, 2), (0, 1, 1), (2, 1, 1)]
+    one_sided = one_sided_predicates([{**record, "relations": relations}])
+    assert mirror_images(["links von", "nahe"], one_sided=one_sided) == [-1, 1]
 
 
 def test_a_picture_without_boxes_maps_to_an_empty_sample(record):

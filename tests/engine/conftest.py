@@ -12,6 +12,7 @@ def arguments(drawn, drawn_clips):
         settings = [
             *REDUCED,
             *("MODEL.DEVICE", "cpu", "MODEL.RELATION.DROPOUT", 0.1, "SEED", 5),
+            *("MODEL.RELATION.SEEDING.LEAST_IOU", 0),
             *("INPUT.MIN_SIZE_TRAIN", [48, 64], "INPUT.RANDOM_FLIP", "horizontal"),
             *("SOLVER.IMS_PER_BATCH", 3, "SOLVER.MAX_ITER", 6, "SOLVER.CHECKPOINT_PERIOD", 1),
             *("DATASETS.TRAIN", data, "DATASETS.TEST", data, "OUTPUT_DIR", output),

@@ -72,12 +72,12 @@ def test_a_signal_saves_and_stops(arguments, tmp_path, monkeypatch, number):
 def test_a_full_disk_and_a_damaged_file_leave_an_earlier_checkpoint(
     arguments, tmp_path, monkeypatch, capsys
 ):
-    def no_space(descriptor):
+    def no_space(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     assert main(arguments(tmp_path / "unbroken")) == 0
     broken = tmp_path / "broken"
-    at_step(monkeypatch, 4, lambda: monkeypatch.setattr(os, "fsync", no_space))
+    at_step(monkeypatch, 4, lambda: monkeypatch.setattr(torch, "save", no_space))
     assert main(arguments(broken)) == 2
     assert "model_0000004.pth is intact" in capsys.readouterr().err
     monkeypatch.undo()

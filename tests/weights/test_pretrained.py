@@ -38,7 +38,7 @@ def test_dds_takes_all_that_detr_has(detr, hub_weights):
     classes = model.network.branches["object"].heads["object_class"][0].weight
     person, horse, nothing = hub_weights["class_labels_classifier.weight"][[1, 19, 91]]
     assert classes[0].equal(person) and classes[1].equal(horse) and classes[3].equal(nothing)
-    assert "network.encoders.relation" in str(report)
+    assert "encoders.relation (96)" in str(report)
 
 
 def test_deformable_pst_takes_the_backbone_and_self_attention(detr):

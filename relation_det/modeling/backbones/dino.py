@@ -1,7 +1,5 @@
 """DINOv2-small (Oquab et al., 2023), for inference."""
 
-import re
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -43,18 +41,3 @@ class Dino(nn.Module):
         first = self.cls_token + self.position_embeddings[:, :1]
         tokens = self.blocks(torch.cat([first, patches.flatten(2).mT], 1))
         return self.layernorm(tokens[:, 1:]).mT.unflatten(-1, grid)
-
-
-def rename_dino(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The hub's weights under the names of `Dino`."""
-    renamings = {
-        r"^embeddings\.|attention\.(?=attention)|mlp\.|\.dense|layer_(?=scale)|\.lambda1": "",
-        r"^patch_embeddings\.projection": "patches",
-        r"^encoder\.layer": "blocks",
-    }
-    renamed = {}
-    for name, value in weights.items():
-        for pattern, replacement in renamings.items():
-            name = re.sub(pattern, replacement, name)
-        renamed[name] = value
-    return renamed

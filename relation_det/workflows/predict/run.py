@@ -15,6 +15,7 @@ from relation_det.inference.inputs import Inputs, Source, find_inputs, printable
 from relation_det.inference.output_folder import OutputFolder
 from relation_det.inference.predictor import Prediction, Predictor
 from relation_det.metrics.errors import InputError
+from relation_det.weights.starter import refuse_scoring_on_its_photos
 from relation_det.workflows.predict import data_files, page_files
 from relation_det.workflows.predict.scoring import RowMaker
 
@@ -53,6 +54,9 @@ def predict(
     Unreadable files are skipped. On Ctrl-C or an error, what was finished is written first.
     """
     inputs = sources if isinstance(sources, Inputs) else find_inputs(sources)
+    if inputs.dataset:
+        weights = predictor.model.cfg.MODEL.WEIGHTS
+        refuse_scoring_on_its_photos(weights, inputs.dataset, inputs.dataset_name)
     planned = data_files.planned(inputs.clips, label_studio)
     planned += page_files.planned(inputs.clips, attention) if pictures else []
     folder = OutputFolder(output, planned, inputs.files())

@@ -1,0 +1,114 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from transformers import Dinov2Model
+
+from relation_det import Predictor
+from relation_det.config.files import load_config
+from relation_det.data.catalog import load_dataset
+from relation_det.data.vocabulary import Vocabulary
+from relation_det.engine.feature_cache import FeatureCache
+from relation_det.engine.feature_mapper import FeatureMapper
+from relation_det.engine.trainer import RelationTrainer
+from relation_det.modeling.backbones.trunk import STRIDE, TrunkOutput
+from relation_det.modeling.boxes import from_corners
+from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.pretrained import initialize
+from tests.tiny import VOCABULARY
+
+SMALL = ["INPUT.MIN_SIZE_TEST", 60, "MODEL.DEVICE", "cpu"]
+
+
+def config(name, folder, *overrides):
+    cache = ["MODEL.RELATION.TRUNK.CACHE_DIR", folder / "cache"]
+    return load_config(f"finetune/{name}_R_50.yaml", [*SMALL, *cache, *overrides])
+
+
+@pytest.fixture(scope="module")
+def model(detr, tmp_path_factory):
+    model = build_relation_model(config("dds", tmp_path_factory.mktemp("model")), VOCABULARY)
+    initialize(model, detr)
+    return model
+
+
+@torch.no_grad()
+def test_our_dino_equals_that_of_transformers(model):
+    pixels = torch.randn(1, 3, 70, 98)
+    expected = Dinov2Model.from_pretrained("facebook/dinov2-small")(pixels).last_hidden_state[:, 1:]
+    torch.testing.assert_close(model.backbone.dino(pixels).flatten(2).mT, expected, atol=1e-3, rtol=0)
+
+
+def test_the_cache_is_used_until_the_photo_a_setting_or_a_weight_changes(
+    model, drawn, tmp_path, monkeypatch
+):
+    first, second = load_dataset(drawn).records[:2]
+    record = {**first, "file_name": shutil.copy(first["file_name"], tmp_path)}
+    runs, run_trunk = [], model.run_trunk
+    monkeypatch.setattr(model, "run_trunk", lambda image: runs.append(1) or run_trunk(image))
+
+    def computes(*overrides):
+        runs.clear()
+        FeatureCache(config("dds", tmp_path, *overrides), model)(record)
+        return bool(runs)
+
+    assert computes() and not computes() and not computes("SOLVER.BASE_LR", 0.5)
+    assert computes("INPUT.MIN_SIZE_TEST", 40)
+    shutil.copy(second["file_name"], record["file_name"])
+    assert computes() and not computes()
+    for entry in tmp_path.rglob("*.safetensors"):
+        os.truncate(entry, 100)
+    assert computes() and not computes()
+    monkeypatch.setattr(model.backbone.detr.queries, "data", model.backbone.detr.queries.data + 1)
+    assert computes()
+
+
+def test_the_cache_stays_within_its_limit_and_keeps_what_this_run_needs(model, drawn, tmp_path):
+    records = load_dataset(drawn).records
+    cfg = config("dds", tmp_path, "MODEL.RELATION.TRUNK.CACHE_GIGABYTES", 0.0004)
+    kept = []
+    for part in (records[:3], records[3:6]):
+        cache = FeatureCache(cfg, model)
+        cache.fill(part)
+        kept.append(set(cache.folder.iterdir()))
+        assert cache(part[2]).features.shape == (640, 3, 3)
+        assert set(cache.folder.iterdir()) == kept[-1]
+        assert sum(entry.stat().st_size for entry in kept[-1]) <= 400_000
+    assert len(kept[0]) == len(kept[1]) == 2 and not kept[0] & kept[1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_features_boxes_and_detections_are_augmented_alike(tmp_path, seed):
+    features = torch.zeros(1, 24, 32)
+    features[0, 9:15, 10:14] = 1
+    box = [10 * 2, 9 * 2, 14 * 2, 15 * 2]  # in a photo of 64 x 48
+    detections = from_corners(torch.tensor([box]) / torch.tensor([64, 48] * 2))
+    trunk = TrunkOutput(features, detections, torch.zeros(1, 92), torch.zeros(1, 256))
+    mapper = FeatureMapper(config("dds", tmp_path), lambda record: trunk, vocabulary=VOCABULARY)
+    annotations = [{"bbox": box, "bbox_mode": 0, "category_id": 0}]
+    np.random.seed(seed)
+    sample = mapper({"width": 64, "height": 48, "annotations": annotations, "relations": []})
+    rows, columns = (sample["trunk"].features[0] > 0.5).nonzero().T
+    cells = sample["instances"].gt_boxes.tensor / STRIDE
+    lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    assert cells[0].tolist() == pytest.approx(lit, abs=0.6)
+    torch.testing.assert_close(sample["trunk"].boxes, from_corners(cells / torch.tensor([32, 24] * 2)))
+
+
+@pytest.mark.parametrize("name", ["pst", "dds"])
+def test_a_finetuned_model_predicts_from_pixels_what_it_scored_from_the_cache(
+    detr, drawn_clips, tmp_path, name
+):
+    data = str(drawn_clips.with_name("two_frames.json"))
+    settings = ["DATASETS.TRAIN", data, "DATASETS.TEST", data, "SOLVER.MAX_ITER", 3]
+    trainer = RelationTrainer(config(name, tmp_path, *settings, "OUTPUT_DIR", tmp_path / "run"))
+    trainer.train()
+    assert trainer.model.vocabulary == Vocabulary.of([load_dataset(data)])
+    row = json.loads((tmp_path / "run/inference/predictions.json").read_text())[0]
+    predictor = Predictor(tmp_path / "run/model_final.pth", min_score=0)
+    best = predictor(load_dataset(data).records[0]["file_name"]).relations[0]
+    scored = row["subject"]["score"] * row["object"]["score"] * row["predicate_scores"][0]
+    assert best.score == pytest.approx(scored, rel=0.02)

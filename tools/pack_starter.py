@@ -1,0 +1,33 @@
+#!/usr/bin/env python
+"""Make a fine-tuned model the starter model: all but its trunk, in float16."""
+
+import argparse
+import json
+from pathlib import Path
+
+from relation_det.data.catalog import load_dataset
+from relation_det.weights.sources import read_trained
+from relation_det.weights.starter import ORIGIN, TRAINED_PART
+
+
+def pack(weights: Path) -> None:
+    checkpoint = read_trained(weights)
+    config = checkpoint.config
+    records = [one for name in config["DATASETS"]["TRAIN"] for one in load_dataset(name).records]
+    origin = {
+        "detr": config["MODEL"]["WEIGHTS"],
+        "dino": config["MODEL"]["RELATION"]["TRUNK"]["DINO_WEIGHTS"],
+        "photos": sorted(Path(record["file_name"]).stem for record in records),
+    }
+    ORIGIN.write_text(json.dumps(origin) + "\n")
+    config["OUTPUT_DIR"] = config["MODEL"]["RELATION"]["TRUNK"]["CACHE_DIR"] = ""
+    trained = checkpoint.weights.items()
+    checkpoint.weights = {k: v.half() for k, v in trained if not k.startswith("backbone.")}
+    checkpoint.save(TRAINED_PART)
+    print(f"Wrote {TRAINED_PART}: {TRAINED_PART.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("weights", type=Path, help="model_final.pth of a finetune config")
+    pack(parser.parse_args().weights)
