@@ -21,7 +21,7 @@ MODELS = {
     "single decoder": [one for key in SINGLE_DECODER for one in (f"MODEL.DDS.{key}", False)],
     "DDS": [],
 }
-METRICS = {"seen R@10": "no/seen/R@10", "unseen R@10": "no/unseen/R@10"}
+METRICS = ["no/seen/R@10", "no/unseen/R@10", "with/seen/R@10", "with/unseen/R@10"]
 
 
 def held_out_types() -> set[tuple[str, str, str]]:
@@ -47,7 +47,7 @@ def main(output: Path, steps: int) -> None:
             settings += ["MODEL.RELATION.PROTOCOL", "ag", *options]
             cfg = load_config("quick/dds_tiny.yaml", settings)
             runs.append(RelationTrainer(cfg, resume=True).train()[str(test)])
-        columns = [[run[metric] for run in runs] for metric in METRICS.values()]
+        columns = [[run[metric] for run in runs] for metric in METRICS]
         cells = [f"{mean(c):.1f} ({', '.join(f'{one:.1f}' for one in c)})" for c in columns]
         rows.append([name, *cells])
     print(tabulate(rows, ["mean (seeds 0, 1, 2)", *METRICS]))
@@ -56,5 +56,5 @@ def main(output: Path, steps: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("output/unseen_triplets"))
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=500)
     main(**vars(parser.parse_args()))

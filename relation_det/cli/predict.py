@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="frames to use of each second of a video file, or 'all' (default: %(default)g)",
     )
     add("--short-side", type=int, metavar="PIXELS", help="resize to this; smaller is faster")
+    add("--float32", action="store_true", help="no lower precision, even where it is faster")
     outputs = parser.add_argument_group("more or less output")
     add = outputs.add_argument
     drawing = outputs.add_mutually_exclusive_group().add_argument
@@ -64,8 +65,10 @@ def run(args: argparse.Namespace) -> int | None:
     from relation_det.inference.predictor import Predictor
     from relation_det.workflows.predict import predict
 
+    # Labelled pictures are there to be scored, and scores must not depend on the hardware.
+    labelled = bool(inputs.dataset and any(one["relations"] for one in inputs.dataset.records))
     summary = predict(
-        Predictor(args.weights, args.device, **settings),
+        Predictor(args.weights, args.device, **settings, float32=args.float32 or labelled),
         inputs,
         args.output,
         pictures=not args.no_pictures,

@@ -66,8 +66,13 @@ def _shared_keys() -> CfgNode:
     # Where training keeps the trunk's output. Empty: relation_det in the user's cache folder.
     keys.TRUNK.CACHE_DIR = ""
     keys.TRUNK.CACHE_GIGABYTES = 20.0
-    # Training crops the kept features to at least this share of each side. 1 turns it off.
+    # Tell each cell where the cells lie that look like it to DINOv2.
+    keys.TRUNK.LOOK_ALIKES = True
+    # Training crops the kept features to at least this share of each side, shrinks them to at
+    # least this scale, and drops this share of their channels.
     keys.TRUNK.LEAST_CROP = 0.7
+    keys.TRUNK.LEAST_SCALE = 0.7
+    keys.TRUNK.CHANNEL_DROPOUT = 0.25
 
     # These weigh both the matching costs and the losses.
     keys.LOSS = CfgNode()

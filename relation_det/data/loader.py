@@ -46,6 +46,7 @@ class SampleLoader:
             batch_sampler=batches,
             num_workers=workers,
             collate_fn=list,
+            pin_memory=torch.cuda.is_available(),
             worker_init_fn=_leave_stopping_to_the_trainer,
             generator=torch.Generator(),  # or starting to load would advance the global one
         )

@@ -25,17 +25,22 @@ class FeatureMapper(RelationMapper):
     def __init__(self, cfg: CfgNode, cache: FeatureCache, **labels: Any) -> None:
         super().__init__(cfg, **labels)
         self.cache = cache
-        self.least_side = cfg.MODEL.RELATION.TRUNK.LEAST_CROP
+        self.keys = cfg.MODEL.RELATION.TRUNK
 
     def augment(self, record: Record, corners: np.ndarray, flip: bool) -> Augmented:
         output = self.cache(record)
         grid = np.array(output.features.shape[:0:-1])
-        side = np.random.uniform(self.least_side, 1) * np.random.uniform(0.9, 1.1, 2)
-        size = (grid * side).round().clip(1, grid).astype(int) if self.least_side < 1 else grid
+        side = np.random.uniform(self.keys.LEAST_CROP, 1) * np.random.uniform(0.9, 1.1, 2)
+        size = (grid * side).round().clip(1, grid).astype(int) if self.keys.LEAST_CROP < 1 else grid
         start = np.random.randint(grid - size + 1)
         (left, top), (right, bottom) = start, start + size
         features: Any = output.features[None, :, top:bottom, left:right].float()
-        features = F.interpolate(features, output.features.shape[1:], mode="bilinear")[0]
+        width, height = (
+            np.ceil(grid * np.random.uniform(self.keys.LEAST_SCALE, 1)).astype(int).tolist()
+        )
+        features = F.interpolate(features, (height, width), mode="bilinear")[0]
+        kept = np.random.rand(len(features), 1, 1) >= self.keys.CHANNEL_DROPOUT
+        features *= torch.from_numpy(kept) / (1 - self.keys.CHANNEL_DROPOUT)
 
         def moved(fractions: np.ndarray) -> np.ndarray:
             x1, y1, x2, y2 = (
@@ -45,7 +50,7 @@ class FeatureMapper(RelationMapper):
 
         boxes = from_corners(torch.from_numpy(moved(to_corners(output.boxes).numpy())).clamp(0, 1))
         trunk = TrunkOutput(features.flip(2) if flip else features, boxes, *output[2:])
-        width, height = (grid * STRIDE).tolist()
+        width, height = width * STRIDE, height * STRIDE
         corners = moved(corners / np.tile([record["width"], record["height"]], 2))
         return Augmented(
             {"trunk": trunk}, corners * [width, height, width, height], (height, width)

@@ -133,7 +133,10 @@ class RelationTrainer(TrainerBase):
                         self.iter += 1
                         self._between_steps(stopping=any(comm.all_gather(bool(signals))))
                 self._save_model(self.folder.final)
+                best = self.best_score
                 self._score()
+                if any(comm.all_gather(self.best_score > best)):
+                    self._save_for_resuming()  # so that a longer run knows the score to beat
             finally:
                 self._batches.close()
                 self.after_train()
@@ -162,17 +165,17 @@ class RelationTrainer(TrainerBase):
         if is_due(self.cfg.TEST.EVAL_PERIOD) and not (is_last or stopping):
             self._score()
         if is_due(self.cfg.SOLVER.CHECKPOINT_PERIOD) or is_last or stopping:
-            checkpoint = self._checkpoint()
-            checkpoint.training = self.step.state_dict() | {
-                "steps": self.iter,
-                "best": self.best_score,
-            }
-            if comm.is_main_process():
-                logger.info("Saved %s", self.folder.save(checkpoint, self.iter))
-            comm.synchronize()
+            self._save_for_resuming()
         if stopping:
             logger.info("Stopped after step %d. Add --resume to go on.", self.iter)
             raise KeyboardInterrupt
+
+    def _save_for_resuming(self) -> None:
+        checkpoint = self._checkpoint()
+        checkpoint.training = self.step.state_dict() | {"steps": self.iter, "best": self.best_score}
+        if comm.is_main_process():
+            logger.info("Saved %s", self.folder.save(checkpoint, self.iter))
+        comm.synchronize()
 
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(self.model.state_dict(), self.cfg, self.model.vocabulary)

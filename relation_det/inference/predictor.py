@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -19,6 +20,7 @@ from relation_det.inference.merging import build_graph
 from relation_det.inference.settings import FPS, MAX_RELATIONS, check_settings
 from relation_det.inference.tracking import Tracker
 from relation_det.metrics.errors import InputError
+from relation_det.modeling.hardware import mixed_precision_type
 
 Picture = Source | np.ndarray | Image.Image
 T = TypeVar("T")
@@ -41,6 +43,7 @@ class Predictor:
         min_score: the least score of a relation; by default it follows each picture's best.
         max_relations: the most relations in a graph.
         fps: how many frames of each second of a video file to use; None for all.
+        float32: never use a faster, lower precision, even where the hardware has one.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class Predictor:
         min_score: float | None = None,
         max_relations: int = MAX_RELATIONS,
         fps: float | None = FPS,
+        float32: bool = False,
     ) -> None:
         check_settings(short_side, min_score, max_relations, fps)
         from relation_det.modeling import load_model
@@ -60,6 +64,8 @@ class Predictor:
         self.vocabulary = self.model.vocabulary
         self.min_score, self.max_relations, self.fps = min_score, max_relations, fps
         self._cfg = cast(CfgNode, self.model.cfg).clone()
+        mixed = self._cfg.SOLVER.AMP.ENABLED and not float32
+        self._dtype = mixed_precision_type(self.model.device) if mixed else None
         if short_side is not None:
             self._cfg.defrost()
             sizes = self._cfg.INPUT
@@ -122,7 +128,8 @@ class Predictor:
         return prepare_picture(self._cfg, rgb)
 
     def _predict(self, model_input: dict[str, Any]) -> tuple[dict[str, Any], SceneGraph]:
-        with torch.no_grad():
+        precision = torch.autocast(self.model.device.type, self._dtype) if self._dtype else nullcontext()
+        with torch.no_grad(), precision:
             [output] = self.model([model_input])
         graph = build_graph(
             output["relations"], self.vocabulary, self.min_score, self.max_relations

@@ -153,7 +153,7 @@ class RelationModel(nn.Module):
         maps, *found = (
             [one.to(self.device) for one in field] for field in zip(*outputs, strict=True)
         )
-        features, sizes = stack_padded([one.float() for one in maps])
+        features, sizes = stack_padded([self.backbone.completed(one) for one in maps])
         tokens = self.tokenizer([features], None if sizes is None else [sizes])
         return tokens._replace(detections=Detections(*map(torch.stack, found)))
 

@@ -1,5 +1,8 @@
 import pytest
+import yaml
 from detectron2.config import get_cfg
+from hypothesis import given
+from hypothesis import strategies as st
 
 from relation_det import InputError, add_relation_config
 from relation_det.config.files import load_config, packaged_config
@@ -88,3 +91,28 @@ def test_a_config_runs_no_code(read, tmp_path):
     with pytest.raises(InputError, match="SEED"):
         read(CLEAN, "SEED", f"__import__('os').mkdir('{marker}')")
     assert not marker.exists()
+
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+KEYS = ["SEED", "SOLVER", "SOLVER.STEPS", "SOLVER.BASE_LR", "DATASETS.TRAIN", "INPUT.CROP.SIZE"]
+KEYS += ["INPUT.CROP.ENABLED", "MODEL.PST.QUERIES", "MODEL.RELATION.HIDDEN_DIM", "_BASE_", "A.B"]
+
+
+@given(st.sampled_from(KEYS), values)
+def test_any_value_loads_or_gets_a_clear_error(tmp_path_factory, key, value):
+    path = tmp_path_factory.getbasetemp() / "fuzzed.yaml"
+    path.write_text(yaml.safe_dump({"_BASE_": "quick/pst_tiny.yaml", key: value}))
+    try:
+        cfg = load_config(path)
+    except InputError as error:
+        assert len(str(error).splitlines()) <= 2
+    else:
+        assert isinstance(cfg.SEED, int) and all(
+            isinstance(name, str) for name in cfg.DATASETS.TRAIN
+        )

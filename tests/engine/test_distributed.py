@@ -9,14 +9,13 @@ import pytest
 import torch
 
 from relation_det.cli.main import main
-from relation_det.metrics import evaluate
 
 # Sizes are equal, because padding changes what a backbone sees at a picture's edge.
 COMPARABLE = ["MODEL.RELATION.DROPOUT", 0, "INPUT.MIN_SIZE_TRAIN", [64], "SOLVER.MAX_ITER", 3]
 COMPARABLE += ["SOLVER.BASE_LR", 1e-5]
 
 
-def assert_same_run(first, second, truth):
+def assert_same_run(first, second):
     ends = [torch.load(folder / "model_0000003.pth") for folder in (first, second)]
     # Adam's averages of the gradients. Its steps magnify rounding where a gradient is near zero.
     averages = [
@@ -27,7 +26,6 @@ def assert_same_run(first, second, truth):
     states = [end["training"]["video_states"] for end in ends]
     torch.testing.assert_close(*states, atol=1e-3, rtol=0)
     files = [folder / "inference/predictions.json" for folder in (first, second)]
-    assert evaluate("vrd", truth, files[0]) == pytest.approx(evaluate("vrd", truth, files[1]))
     best = [{} for _ in files]
     for found, file in zip(best, files, strict=True):
         for row in json.loads(file.read_text()):
@@ -43,7 +41,7 @@ def test_two_processes_on_photos_most_of_which_have_no_relations(arguments, draw
     settings = [*COMPARABLE, "DATASETS.TRAIN", sparse]
     assert main(arguments(tmp_path / "one", *settings)) == 0
     assert main(arguments(tmp_path / "two", *settings, flags=["--num-gpus", "2"])) == 0
-    assert_same_run(tmp_path / "one", tmp_path / "two", drawn)
+    assert_same_run(tmp_path / "one", tmp_path / "two")
 
 
 def test_two_torchrun_nodes_on_videos_of_unequal_length(arguments, drawn_clips, tmp_path):
@@ -59,4 +57,4 @@ def test_two_torchrun_nodes_on_videos_of_unequal_length(arguments, drawn_clips, 
     finally:
         for node in nodes:
             node.terminate()
-    assert_same_run(tmp_path / "one", tmp_path / "two", drawn_clips)
+    assert_same_run(tmp_path / "one", tmp_path / "two")

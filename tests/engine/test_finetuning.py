@@ -39,7 +39,9 @@ def model(detr, tmp_path_factory):
 def test_our_dino_equals_that_of_transformers(model):
     pixels = torch.randn(1, 3, 70, 98)
     expected = Dinov2Model.from_pretrained("facebook/dinov2-small")(pixels).last_hidden_state[:, 1:]
-    torch.testing.assert_close(model.backbone.dino(pixels).flatten(2).mT, expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        model.backbone.dino(pixels).flatten(2).mT, expected, atol=1e-3, rtol=0
+    )
 
 
 def test_the_cache_is_used_until_the_photo_a_setting_or_a_weight_changes(
@@ -87,7 +89,8 @@ def test_features_boxes_and_detections_are_augmented_alike(tmp_path, seed):
     box = [10 * 2, 9 * 2, 14 * 2, 15 * 2]  # in a photo of 64 x 48
     detections = from_corners(torch.tensor([box]) / torch.tensor([64, 48] * 2))
     trunk = TrunkOutput(features, detections, torch.zeros(1, 92), torch.zeros(1, 256))
-    mapper = FeatureMapper(config("dds", tmp_path), lambda record: trunk, vocabulary=VOCABULARY)
+    cfg = config("dds", tmp_path, "MODEL.RELATION.TRUNK.CHANNEL_DROPOUT", 0)
+    mapper = FeatureMapper(cfg, lambda record: trunk, vocabulary=VOCABULARY)
     annotations = [{"bbox": box, "bbox_mode": 0, "category_id": 0}]
     np.random.seed(seed)
     sample = mapper({"width": 64, "height": 48, "annotations": annotations, "relations": []})
@@ -95,7 +98,10 @@ def test_features_boxes_and_detections_are_augmented_alike(tmp_path, seed):
     cells = sample["instances"].gt_boxes.tensor / STRIDE
     lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
     assert cells[0].tolist() == pytest.approx(lit, abs=0.6)
-    torch.testing.assert_close(sample["trunk"].boxes, from_corners(cells / torch.tensor([32, 24] * 2)))
+    torch.testing.assert_close(
+        sample["trunk"].boxes,
+        from_corners(cells / torch.tensor(sample["trunk"].features.shape[:0:-1] * 2)),
+    )
 
 
 @pytest.mark.parametrize("name", ["pst", "dds"])

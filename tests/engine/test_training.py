@@ -11,7 +11,6 @@ from relation_det.data.catalog import load_dataset
 from relation_det.engine.scoring import WithVideoState
 from relation_det.engine.step import split_into_passes
 from relation_det.engine.trainer import RelationTrainer
-from relation_det.metrics import evaluate
 from relation_det.modeling import load_model
 from tests.tiny import random_sample, tiny_model
 
@@ -20,10 +19,9 @@ def trainer_of(arguments):
     return RelationTrainer(load_config(arguments[2], arguments[3:]))
 
 
-def test_a_run_ends_with_a_model_and_predictions_that_score_the_same(arguments, drawn, tmp_path):
+def test_a_run_ends_with_a_model_that_predicts_the_same(arguments, drawn, tmp_path):
     trainer = trainer_of(arguments(tmp_path))
-    scores = trainer.train()[str(drawn)]
-    assert evaluate("vrd", drawn, tmp_path / "inference/predictions.json") == scores
+    trainer.train()
     stored = torch.load(tmp_path / "model_final.pth", weights_only=True)
     assert stored["format_version"] == 1
     assert stored["config"]["MODEL"]["META_ARCHITECTURE"] == "PST"
@@ -111,16 +109,21 @@ def test_a_loss_that_is_not_finite_names_the_pictures(arguments, tmp_path, capsy
     assert all(one.isfinite().all() for one in torch.load(newest)["model"].values())
 
 
-def test_the_best_model_is_kept(arguments, tmp_path):
-    best = ["MODEL.RELATION.TRAIN.BEST_METRIC", "phr/k70/R@100", "TEST.EVAL_PERIOD", 2]
-    assert main(arguments(tmp_path, *best)) == 0
+def test_the_best_model_is_kept_across_a_resume(arguments, tmp_path, monkeypatch):
+    scores = iter([10.0, 30.0, 20.0, 25.0])
+    monkeypatch.setattr(
+        "relation_det.engine.trainer.score_model",
+        lambda *_: {"data": {"rel/k1/R@50": next(scores)}},
+    )
+    best = ["MODEL.RELATION.TRAIN.BEST_METRIC", "rel/k1/R@50", "TEST.EVAL_PERIOD", 1]
+    assert main(arguments(tmp_path, *best, "SOLVER.MAX_ITER", 3)) == 0
+    second = torch.load(tmp_path / "model_0000002.pth")["model"]
+    assert main(arguments(tmp_path, *best, "SOLVER.MAX_ITER", 4, flags=["--resume"])) == 0
+    torch.testing.assert_close(
+        torch.load(tmp_path / "model_best.pth")["model"], second, atol=0, rtol=0
+    )
     lines = map(json.loads, (tmp_path / "metrics.json").read_text().splitlines())
-    seen = [line["phr/k70/R@100"] for line in lines if "phr/k70/R@100" in line]
-    weights = ["MODEL.WEIGHTS", tmp_path / "model_best.pth"]
-    assert main(arguments(tmp_path / "again", *weights, flags=["--eval-only"])) == 0
-    truth = arguments(tmp_path)[-3]
-    again = evaluate("vrd", truth, tmp_path / "again/inference/predictions.json")
-    assert len(seen) == 3 and again["phr/k70/R@100"] == max(seen)
+    assert [line["rel/k1/R@50"] for line in lines if "rel/k1/R@50" in line] == [10, 30, 20, 25]
 
 
 def edited(drawn, change):

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from relation_det.modeling.backbones.look_alikes import GAIN, look_alike_extents
 from relation_det.modeling.frequency import FrequencyPrior
 from relation_det.modeling.losses.criterion import match_queries
 from relation_det.modeling.losses.targets import Targets
@@ -55,4 +56,25 @@ def test_more_classes_per_box_add_rows_below_each_querys_best():
     torch.testing.assert_close(one, type(one)(*(field[:, ::9] for field in every)))
     chances = (every.subject_scores * every.object_scores).view(-1, 9)
     assert chances.sum(1).tolist() == pytest.approx([1] * 12, abs=1e-4)
-    assert len(set(zip(every.subject_classes[0, :9].tolist(), every.object_classes[0, :9].tolist(), strict=True))) == 9
+    assert (
+        len(
+            set(
+                zip(
+                    every.subject_classes[0, :9].tolist(),
+                    every.object_classes[0, :9].tolist(),
+                    strict=True,
+                )
+            )
+        )
+        == 9
+    )
+
+
+def test_look_alikes_give_the_box_of_a_patch_and_survive_a_blank_picture():
+    features = torch.zeros(2, 20, 20)
+    features[0, 2:8, 10:18] = 1
+    extents = look_alike_extents(features)[:6, 3, 11] / GAIN
+    centre = extents[2:4] / 8 + torch.tensor([11.5, 3.5]) / 20
+    assert centre.tolist() == pytest.approx([0.7, 0.25], abs=0.01)
+    assert (extents[4:] - 1.5).sigmoid().tolist() == pytest.approx([0.4, 0.3], abs=0.01)
+    assert look_alike_extents(torch.ones(2, 1, 1)).isfinite().all()

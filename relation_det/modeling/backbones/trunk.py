@@ -9,11 +9,11 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, Backbone, build_resnet_backbone
 from torch import Tensor, nn
 
-from relation_det.modeling.backbones import dino
+from relation_det.modeling.backbones import dino, look_alikes
 from relation_det.modeling.layers.tokens import Tokenizer
 from relation_det.modeling.layers.transformer import Decoder, DecoderLayer, Encoder, LayerShape, mlp
 
-DETR_LAYERS, DETR_QUERIES, DETR_CLASSES = 6, 100, 92
+DETR_WIDTH, DETR_LAYERS, DETR_QUERIES, DETR_CLASSES = 256, 6, 100, 92
 STRIDE = 20
 
 
@@ -54,12 +54,16 @@ class Detr(nn.Module):
 class FrozenTrunk(Backbone):
     """DETR knows where COCO's things are. DINOv2 knows what everything else looks like."""
 
-    def __init__(self, resnet: Backbone, with_dino: bool) -> None:
+    def __init__(self, resnet: Backbone, with_dino: bool, with_look_alikes: bool) -> None:
         super().__init__()
         self.detr = Detr(resnet)
         self.dino = dino.Dino() if with_dino else None
         self._out_features, self._out_feature_strides = ["features"], {"features": STRIDE}
-        self._out_feature_channels = {"features": LayerShape().width + dino.WIDTH * with_dino}
+        self.with_look_alikes = with_dino and with_look_alikes
+        channels = (
+            DETR_WIDTH + dino.WIDTH * with_dino + look_alikes.CHANNELS * self.with_look_alikes
+        )
+        self._out_feature_channels = {"features": channels}
         self.requires_grad_(False).eval()
 
     def train(self, mode: bool = True) -> "FrozenTrunk":
@@ -76,8 +80,18 @@ class FrozenTrunk(Backbone):
             maps.append(self.dino(F.interpolate(pixels, size, mode="bilinear")).float())
         return output._replace(features=torch.cat(maps, 1)[0])
 
+    def completed(self, features: Tensor) -> Tensor:
+        """`features` with the channels that are made after augmentation, and so are not cached."""
+        features = features.float()
+        if not self.with_look_alikes:
+            return features
+        extents = look_alikes.look_alike_extents(features[DETR_WIDTH:])
+        return torch.cat([one.permute(1, 2, 0) for one in (features, extents)], 2).permute(2, 0, 1)
+
 
 @BACKBONE_REGISTRY.register()
 def build_frozen_trunk(cfg: CfgNode, input_shape: ShapeSpec) -> FrozenTrunk:
-    with_dino = bool(cfg.MODEL.RELATION.TRUNK.DINO_WEIGHTS)
-    return FrozenTrunk(build_resnet_backbone(cfg, input_shape), with_dino)
+    keys = cfg.MODEL.RELATION.TRUNK
+    return FrozenTrunk(
+        build_resnet_backbone(cfg, input_shape), bool(keys.DINO_WEIGHTS), keys.LOOK_ALIKES
+    )
