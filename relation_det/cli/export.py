@@ -4,7 +4,9 @@ import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--weights", metavar="FILE", help="a checkpoint (default: the starter model)")
+    parser.add_argument(
+        "--weights", metavar="FILE", help="a checkpoint (default: the starter model)"
+    )
     parser.add_argument("--output", required=True, metavar="FILE", help="*.onnx or *.safetensors")
 
 

@@ -125,8 +125,8 @@ def _assign(cfg: CfgNode, key: str, value: Any, source: str) -> None:
         node[name] = _like(node[name], value, key)
     except (TypeError, ValueError, OverflowError):
         shown = repr(value[:80]) if isinstance(value, str) else f"this {type(value).__name__}"
-        section = isinstance(node[name], CfgNode)
-        wanted = "keys under it" if section else f"a value like {node[name]!r}"
+        is_section = isinstance(node[name], CfgNode)
+        wanted = "keys under it" if is_section else f"a value like {node[name]!r}"
         raise InputError(f"{source}: {key} needs {wanted}, not {shown}.") from None
 
 

@@ -1,7 +1,7 @@
 """Data loaders for training and scoring."""
 
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import Any
 
@@ -54,7 +54,7 @@ class SampleLoader:
     def __len__(self) -> int:
         return len(self._loader)
 
-    def __iter__(self) -> Iterator[list[Sample]]:
+    def __iter__(self) -> Generator[list[Sample], None, None]:
         for batch in self._loader:
             for sample in batch:
                 if isinstance(sample, InputError):
@@ -71,7 +71,7 @@ def _training_sample(
     records: DatasetFromList, mapper: RelationMapper, may_flip: np.ndarray, draw: Draw
 ) -> Sample:
     np.random.seed(draw.seed)
-    sample = mapper(records[draw.index], bool(may_flip[draw.clip]))
+    sample = mapper(records[draw.record], bool(may_flip[draw.clip]))
     return sample | {"starts_clip": draw.starts_clip}
 
 

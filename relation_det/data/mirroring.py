@@ -10,7 +10,9 @@ _SIDE = re.compile(r"left|right", re.IGNORECASE)
 NO_MIRROR_IMAGE = -1
 
 
-def mirror_images(names: Sequence[str], pairs: Iterable[Sequence[str]] = (), one_sided: Iterable[int] = ()) -> list[int]:
+def mirror_images(
+    names: Sequence[str], pairs: Iterable[Sequence[str]] = (), one_sided: Iterable[int] = ()
+) -> list[int]:
     """What each class becomes in a mirror: itself, its twin, or NO_MIRROR_IMAGE."""
     twin_of = {first: second for pair in pairs for first, second in (pair, pair[::-1])}
     position = {name.casefold(): index for index, name in enumerate(names)}
@@ -38,5 +40,9 @@ def one_sided_predicates(records: Iterable[Record]) -> list[int]:
         across = [box["bbox"][0] + box["bbox"][2] for box in record["annotations"]]
         for subject, predicate, object_ in record["relations"]:
             counts[predicate] += 1
-            balance[predicate] += (across[subject] > across[object_]) - (across[subject] < across[object_])
-    return [predicate for predicate, count in counts.items() if abs(balance[predicate]) > 0.7 * count]
+            balance[predicate] += (across[subject] > across[object_]) - (
+                across[subject] < across[object_]
+            )
+    return [
+        predicate for predicate, count in counts.items() if abs(balance[predicate]) > 0.7 * count
+    ]

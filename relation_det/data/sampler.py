@@ -28,7 +28,7 @@ def share_of_clips(clips: Sequence[range], rank: int, ranks: int) -> list[int]:
 class Draw(NamedTuple):
     """One frame of a training batch."""
 
-    index: int  # of the record
+    record: int
     clip: int
     seed: int  # for augmentation: the same throughout one showing of a clip
     starts_clip: bool

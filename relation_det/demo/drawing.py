@@ -17,7 +17,7 @@ from relation_det.metrics.files import atomic_write
 TripletNames = tuple[str, str, str]
 SUPERSAMPLING = 2
 _ARM = 0.35
-_OUTLINES = {
+_OUTLINES: dict[str, list[tuple[float, float]]] = {
     "square": [(-1, -1), (1, -1), (1, 1), (-1, 1)],
     "triangle": [(0, -1), (1, 1), (-1, 1)],
     "diamond": [(0, -1), (1, 0), (0, 1), (-1, 0)],

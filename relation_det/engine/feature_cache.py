@@ -47,7 +47,7 @@ class FeatureCache:
         self._room = int(keys.CACHE_GIGABYTES * 1e9) - sum(self._unused.values())
 
     def _entry(self, record: Record) -> Path:
-        source = Path(record.get("video_file", record["file_name"])).resolve()
+        source = Path(record.get("video_file") or record["file_name"]).resolve()
         status = source.stat()
         # The time of change, unlike that of modification, survives no copy and no `touch`.
         picture = [source, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

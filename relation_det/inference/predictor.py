@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode
 from detectron2.structures import Instances
 from PIL import Image, ImageOps
 
@@ -63,7 +62,7 @@ class Predictor:
         self.model = load_model(weights, device)
         self.vocabulary = self.model.vocabulary
         self.min_score, self.max_relations, self.fps = min_score, max_relations, fps
-        self._cfg = cast(CfgNode, self.model.cfg).clone()
+        self._cfg = self.model.cfg.clone()
         mixed = self._cfg.SOLVER.AMP.ENABLED and not float32
         self._dtype = mixed_precision_type(self.model.device) if mixed else None
         if short_side is not None:
@@ -78,7 +77,7 @@ class Predictor:
         a video or an annotation file."""
         if not isinstance(source, str | os.PathLike):
             return self._predict(self._prepare(_as_frame(source).rgb))[1]
-        clips, dataset = find_inputs([source])
+        clips, dataset, _ = find_inputs([source])
         graphs = [prediction.graph for prediction in self.run(clips)]
         is_photo = not (dataset or os.path.isdir(source) or clips[0].is_video)  # noqa: PTH112
         return graphs[0] if is_photo else graphs
@@ -128,7 +127,9 @@ class Predictor:
         return prepare_picture(self._cfg, rgb)
 
     def _predict(self, model_input: dict[str, Any]) -> tuple[dict[str, Any], SceneGraph]:
-        precision = torch.autocast(self.model.device.type, self._dtype) if self._dtype else nullcontext()
+        precision = (
+            torch.autocast(self.model.device.type, self._dtype) if self._dtype else nullcontext()
+        )
         with torch.no_grad(), precision:
             [output] = self.model([model_input])
         graph = build_graph(

@@ -21,18 +21,18 @@ def attention_maps(model: RelationModel, sample: Sample) -> dict[str, Tensor]:
         seen[roles].append(attention.attention_map(*arguments)[0])
 
     with ExitStack() as hooks:
-        for decoder, roles in model.network.attention_roles():
+        for decoder, names in model.network.attention_roles():
             for layer in decoder.layers:
-                attention = layer.cross_attention.inner
+                attention = layer.get_submodule("cross_attention.inner")
                 hooks.enter_context(
-                    attention.register_forward_pre_hook(partial(record, tuple(roles)))
+                    attention.register_forward_pre_hook(partial(record, tuple(names)))
                 )
         outputs = model.run_network([sample])
     rows = model.reader(outputs).ranking()[0]
     queries = next(outputs[name] for name in outputs if name.endswith("object_box")).shape[2]
     order = rows // (len(rows) // queries)
 
-    maps = {}
+    maps: dict[str, Tensor] = {}
     for roles, calls in seen.items():
         by_role = torch.cat(calls).unflatten(0, (-1, len(roles), queries))
         maps |= {role: by_role[:, index, order].cpu() for index, role in enumerate(roles)}

@@ -158,7 +158,8 @@ class PSTBuilder(Builder):
     def _terms(self, roles: list[str]) -> list[Term]:
         """Equations 7 and 8. The sum's and the triplet's union boxes are only in the loss."""
         terms: list[Term] = []
-        matched, unmatched = {}, {}
+        matched: dict[str, str] = {}
+        unmatched: dict[str, str] = {}
         if "subject" in roles:
             terms += self.class_terms()
             matched |= {name: name for name in ("subject_box", "object_box", "region_box")}

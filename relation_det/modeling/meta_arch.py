@@ -20,6 +20,8 @@ from relation_det.modeling.layers.heads import Outputs
 from relation_det.modeling.layers.tokens import Detections, Tokenizer, Tokens, stack_padded
 from relation_det.modeling.losses.objective import Objective
 from relation_det.modeling.losses.targets import Totals
+from relation_det.modeling.networks.dds import DDSNetwork
+from relation_det.modeling.networks.pst import PSTNetwork
 from relation_det.modeling.pairs import PairReader
 from relation_det.weights.sources import stored_vocabulary
 
@@ -47,13 +49,13 @@ class RelationModel(nn.Module):
         backbone: Backbone,
         in_features: Sequence[str],
         tokenizer: Tokenizer,
-        network: nn.Module,
+        network: PSTNetwork | DDSNetwork,
         objective: Objective,
         reader: PairReader,
         vocabulary: Vocabulary,
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
-        config: CfgNode | None = None,
+        config: CfgNode,
     ) -> None:
         super().__init__()
         fold_frozen_norms(backbone)

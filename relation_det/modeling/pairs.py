@@ -46,6 +46,8 @@ class PairReader(nn.Module):
     """Reads the last decoder layer, and averages over the heads with the given name `prefixes`
     (PST's combined inference, section 4.1)."""
 
+    valid: Tensor | None
+
     def __init__(
         self,
         vocabulary: Vocabulary,

@@ -31,10 +31,10 @@ def test_each_lane_plays_whole_clips_in_order(clips, size):
     for lane in zip(*batches(clips, size, 40), strict=True):
         assert lane[0].starts_clip
         for before, draw in pairwise(lane):
-            assert draw.starts_clip == (before.index == clips[before.clip][-1])
-            assert draw.starts_clip == (draw.index == clips[draw.clip][0])
+            assert draw.starts_clip == (before.record == clips[before.clip][-1])
+            assert draw.starts_clip == (draw.record == clips[draw.clip][0])
             if not draw.starts_clip:
-                assert (draw.index, draw.seed) == (before.index + 1, before.seed)
+                assert (draw.record, draw.seed) == (before.record + 1, before.seed)
 
 
 @given(clip_lists, st.integers(0, 20))
@@ -47,8 +47,8 @@ def test_resuming_and_splitting_over_processes_give_the_same_batches(clips, step
 def test_photos_are_shown_equally_often_in_batches_of_one_orientation():
     photos = [range(n, n + 1) for n in range(23)]
     drawn = list(islice(LaneSampler(photos, [n < 7 for n in range(23)], 4, seed=0), 23 * 5))
-    assert all(len({draw.index < 7 for draw in batch}) == 1 for batch in drawn)
-    shown = Counter(draw.index for batch in drawn for draw in batch)
+    assert all(len({draw.record < 7 for draw in batch}) == 1 for batch in drawn)
+    shown = Counter(draw.record for batch in drawn for draw in batch)
     assert len(shown) == 23 and set(shown.values()) <= {19, 20, 21}
 
 

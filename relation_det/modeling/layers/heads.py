@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,8 @@ from relation_det.modeling.layers.transformer import mlp
 Outputs = dict[str, Tensor]
 """Name -> (L, B, M, .) for L decoder layers. `*_class` holds logits; `*_box` (cx, cy, w, h)."""
 
-RARE_LOGIT = math.log(0.01 / 0.99)
+# Where heads start: nearly every label is false, and nearly every token background.
+RARE_LOGIT, BACKGROUND_LOGIT = math.log(0.01 / 0.99), 4.0
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,14 @@ class Heads(nn.ModuleDict):
                 continue
             is_box = name.endswith("_box")
             head = mlp(width, width, width, 4) if is_box else mlp(width, labels.logits(name))
+            last = cast(nn.Linear, head[-1])
             if name in residual:
-                for parameter in head[-1].parameters():
+                for parameter in last.parameters():
                     nn.init.zeros_(parameter)
             elif name == "predicate_class" and labels.multi_label:
-                nn.init.constant_(head[-1].bias, RARE_LOGIT)
+                nn.init.constant_(last.bias, RARE_LOGIT)
+            elif name == "entity_class":
+                last.bias.data[-1] = BACKGROUND_LOGIT
             self[name] = head
 
     def forward(self, embedding: Tensor, priors: Mapping[str, Tensor]) -> Outputs:

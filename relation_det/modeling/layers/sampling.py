@@ -96,7 +96,7 @@ class _WithTableGradient(torch.autograd.Function):
         return total.view_as(total)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         rows, *shares = ctx.saved_tensors
         ordered, order = rows.flatten().sort(stable=True)
         starts = torch.searchsorted(ordered, torch.arange(ctx.length, device=rows.device).int())

@@ -113,7 +113,8 @@ class BoxTerm:
         # Queries run along the last axis, and coordinates lie apart, so that long rows vectorise.
         predicted = torch.stack([outputs[name].mT for name in self.boxes]).mT[:, :, :, None]
         true = torch.stack([targets[name] for name in self.boxes.values()])[:, None, :, :, None]
-        l1 = sum((predicted[..., axis] - true[..., axis]).abs() for axis in range(4))
+        x, y, w, h = ((predicted[..., axis] - true[..., axis]).abs() for axis in range(4))
+        l1 = x + y + w + h
         combine = torch.sum if self.matching == "sum" else torch.amax
         giou = generalized_iou(predicted, true)
         return (self.l1_weight * combine(l1, 0) + self.giou_weight * combine(-giou, 0)).mT

@@ -1,5 +1,7 @@
 """The Decoupled Dynamic Scene-graph generator (Iftekhar et al., 2023)."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -52,7 +54,9 @@ class DDSNetwork(nn.Module):
 
     def forward(self, tokens: Tokens, state: Tensor | None = None) -> Outputs:
         encoded = {name: encoder(tokens) for name, encoder in self.encoders.items()}
-        seeds, outputs = self.seeder(encoded["object"]) if self.seeder is not None else (None, {})
+        seeds, outputs = None, Outputs()
+        if self.seeder is not None:
+            seeds, outputs = self.seeder(encoded["object"])
         boxes = None if seeds is None else seeds.boxes
         if self.state_shape is not None:
             if state is None:
@@ -60,7 +64,7 @@ class DDSNetwork(nn.Module):
             *pasts, past_boxes, flag = state.split(self.state_parts, -1)
 
         decoded: list[Tensor] = []
-        for index, (name, branch) in enumerate(self.branches.items()):
+        for index, (name, branch) in enumerate(self._named_branches()):
             own_tokens = encoded.get(name, encoded["object"])
             content, position, anchors, priors = branch.queries(own_tokens, seeds)
             if self.share_queries and decoded:
@@ -78,13 +82,16 @@ class DDSNetwork(nn.Module):
             outputs["state"] = torch.cat([*kept, torch.ones_like(flag)], -1).detach()
         return outputs
 
+    def _named_branches(self) -> list[tuple[str, Branch]]:
+        return cast(list[tuple[str, Branch]], list(self.branches.items()))
+
     def _to_common_depth(self, embeddings: Tensor) -> Tensor:
         """Auxiliary losses pair the branches' layers from the last back. A shallower branch
         fills up with its first layer."""
-        depth = max(len(branch.decoder.layers) for branch in self.branches.values())
+        depth = max(len(branch.decoder.layers) for _, branch in self._named_branches())
         missing = depth - len(embeddings) if self.training else 0
         return torch.cat([*[embeddings[:1]] * missing, embeddings])
 
-    def attention_roles(self) -> list[tuple[nn.Module, list[str]]]:
+    def attention_roles(self) -> list[tuple[Decoder, list[str]]]:
         """Each decoder, with the roles of the queries that it is called on."""
-        return [(branch.decoder, [name]) for name, branch in self.branches.items()]
+        return [(branch.decoder, [name]) for name, branch in self._named_branches()]

@@ -14,7 +14,6 @@ from relation_det.modeling.layers.transformer import DecoderLayer, LayerShape, m
 
 ENTITY_HEADS = ["entity_class", "entity_box"]
 FINEST_ANCHOR_SIZE = 0.15
-BACKGROUND_LOGIT = 4.0
 UNLIKELY_LOGIT = -7.0
 NEVER = -1e4
 DUPLICATE_IOU = 0.6
@@ -59,7 +58,6 @@ class TokenEntities(nn.Module):
     def __init__(self, shape: LayerShape, labels: LabelSpace) -> None:
         super().__init__()
         self.heads = Heads(ENTITY_HEADS, shape.width, labels, frozenset(["entity_box"]))
-        self.heads["entity_class"][-1].bias.data[-1] = BACKGROUND_LOGIT
 
     def forward(self, tokens: Tokens) -> tuple[Entities, Outputs]:
         """The outputs are `entity_class` and `entity_box`."""

@@ -1,10 +1,12 @@
 """Part-and-Sum Transformers (Dong et al., 2021)."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from relation_det.modeling.layers.heads import Heads, LabelSpace, Outputs
-from relation_det.modeling.layers.queries import Queries
+from relation_det.modeling.layers.queries import LearnedQueries, Queries
 from relation_det.modeling.layers.tokens import Tokens
 from relation_det.modeling.layers.transformer import (
     Decoder,
@@ -13,6 +15,7 @@ from relation_det.modeling.layers.transformer import (
     QueryAttention,
     mlp,
 )
+from relation_det.modeling.networks.seeding import SeededQueries
 
 PARTS = ["subject", "predicate", "object"]
 ROLES = {"composite": [*PARTS, "sum"], "tensor": PARTS, "vector": ["sum"]}
@@ -87,7 +90,7 @@ class PartAndSumDecoder(nn.Module):
 
     def forward(self, queries: Queries, tokens: Tokens) -> Tensor:
         """The embeddings (L, B, roles, M, D)."""
-        decoders = [self.decoders[0], self.decoders[-1]]
+        decoders = cast(list[Decoder], [self.decoders[0], self.decoders[-1]])
         history = []
         for depth in range(self.depth):
             decoded = []
@@ -117,7 +120,7 @@ class PSTNetwork(nn.Module):
     def __init__(
         self,
         encoder: nn.Module,
-        queries: nn.Module,
+        queries: LearnedQueries | SeededQueries,
         decoder: PartAndSumDecoder,
         roles: list[str],
         width: int,
@@ -138,7 +141,9 @@ class PSTNetwork(nn.Module):
 
     def forward(self, tokens: Tokens, state: None = None) -> Outputs:
         tokens = self.encoder(tokens)
-        seeds, outputs = self.seeder(tokens) if self.seeder is not None else (None, {})
+        seeds, outputs = None, Outputs()
+        if self.seeder is not None:
+            seeds, outputs = self.seeder(tokens)
         if self.token_repeats > 1:  # for table 7's wide vector queries
             tokens = tokens._replace(
                 features=tokens.features.repeat(1, 1, self.token_repeats),
@@ -155,9 +160,9 @@ class PSTNetwork(nn.Module):
             outputs["triplet_box"] = self.triplet_box(parts).float().sigmoid()
         return outputs
 
-    def attention_roles(self) -> list[tuple[nn.Module, list[str]]]:
+    def attention_roles(self) -> list[tuple[Decoder, list[str]]]:
         """Each decoder, with the roles of the queries that it is called on."""
-        decoders = list(self.decoder.decoders)
+        decoders = cast(list[Decoder], list(self.decoder.decoders))
         if len(decoders) == 1:
             return [(decoders[0], self.roles)]
         return [(decoders[0], PARTS), (decoders[1], ["sum"])]
