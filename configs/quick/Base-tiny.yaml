@@ -17,6 +17,10 @@ MODEL:
     SEEDING:
       ENABLED: True
       ENTITIES: 10
+      COLOURS: True
+      CLASS_WEIGHT: 10.0
+      L1_WEIGHT: 12.0
+      GIOU_WEIGHT: 5.0
       TOKENS_PER_ENTITY: 2
     LOSS:
       PREDICATE: bce

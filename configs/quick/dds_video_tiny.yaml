@@ -1,4 +1,4 @@
 _BASE_: dds_tiny.yaml
 SOLVER:
-  MAX_ITER: 2200
+  MAX_ITER: 1600
 OUTPUT_DIR: output/dds_video_tiny

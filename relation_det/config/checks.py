@@ -73,6 +73,9 @@ def _problems(cfg: CfgNode) -> list[str]:
         "MODEL.RELATION.SEEDING.DETR_PROPOSALS, up to 100, needs build_frozen_trunk": (
             100 * (cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk") < shared.SEEDING.DETR_PROPOSALS
         ),
+        "MODEL.RELATION.SEEDING.COLOURS needs pixels, which build_frozen_trunk does not keep": (
+            shared.SEEDING.COLOURS and cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk"
+        ),
         "seeded queries cannot be widened: set MODEL.PST.DECODER_WIDTH_FACTOR to 1": (
             is_pst and seeded and pst.DECODER_WIDTH_FACTOR > 1
         ),

@@ -97,6 +97,8 @@ def _shared_keys() -> CfgNode:
     keys.SEEDING.REFINING_LAYERS = 0
     keys.SEEDING.PROPOSALS = 60
     keys.SEEDING.DETR_PROPOSALS = 0
+    # Show each pair the raw colours in and between its boxes. A frozen trunk has no pixels to show.
+    keys.SEEDING.COLOURS = False
     # A query learns a pair only if both its boxes have this IoU with the pair's.
     keys.SEEDING.LEAST_IOU = 0.45
     # For the entities' loss.

@@ -66,11 +66,13 @@ class Builder:
         for _, predicate, _, count in self.vocabulary.triplet_counts:
             counts[predicate] += count
         pairs = self.keys.NUM_QUERIES
-        return PairSeeder(detector, shape.width, labels.things, keys.ENTITIES, pairs, counts)
+        return PairSeeder(
+            detector, shape.width, labels.things, keys.ENTITIES, pairs, counts, keys.COLOURS
+        )
 
     def queries(self, shape: LayerShape, sources: list[str]) -> Any:
         if self.seeded:
-            return SeededQueries(shape.width, sources)
+            return SeededQueries(shape.width, sources, self.keys.SEEDING.COLOURS)
         return LearnedQueries(shape, len(sources), self.keys.NUM_QUERIES)
 
     def class_term(self, output: str, target: str) -> Term:

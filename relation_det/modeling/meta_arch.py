@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
+import torch.nn.functional as F
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, Backbone, build_backbone
 from torch import Tensor, nn
@@ -24,6 +25,8 @@ from relation_det.modeling.networks.dds import DDSNetwork
 from relation_det.modeling.networks.pst import PSTNetwork
 from relation_det.modeling.pairs import PairReader
 from relation_det.weights.sources import stored_vocabulary
+
+THUMBNAIL_SIZE = (64, 64)
 
 
 def find_vocabulary(cfg: CfgNode) -> Vocabulary:
@@ -148,7 +151,11 @@ class RelationModel(nn.Module):
         pixels, sizes = stack_padded(images, self.backbone.size_divisibility)
         features = self.backbone(pixels)
         extents = None if sizes is None else [(sizes / s).ceil() for s in self.strides.values()]
-        return self.tokenizer([features[name] for name in self.strides], extents)
+        tokens = self.tokenizer([features[name] for name in self.strides], extents)
+        if not self.cfg.MODEL.RELATION.SEEDING.COLOURS:
+            return tokens
+        small = [F.interpolate(image[None], THUMBNAIL_SIZE, mode="bilinear") for image in images]
+        return tokens._replace(thumbnail=torch.cat(small))
 
     def _trunk_tokens(self, batch: Sequence[Sample]) -> Tokens:
         outputs = [one.get("trunk") or self.run_trunk(one["image"]) for one in batch]

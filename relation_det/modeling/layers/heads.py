@@ -53,7 +53,9 @@ class Heads(nn.ModuleDict):
             if name in residual:
                 for parameter in last.parameters():
                     nn.init.zeros_(parameter)
-            elif name == "predicate_class" and labels.multi_label:
+            elif (
+                name == "predicate_class" and labels.multi_label and "object_class" not in residual
+            ):
                 nn.init.constant_(last.bias, RARE_LOGIT)
             elif name == "entity_class":
                 last.bias.data[-1] = BACKGROUND_LOGIT

@@ -8,6 +8,7 @@ from relation_det.modeling.layers.transformer import LayerShape, Residual, feedf
 
 # Boxes are fractions of the picture, and move a few hundredths from frame to frame.
 MOTION_SCALE = 20.0
+MOTION_FEATURES = 13
 
 
 class _AttentionToPast(Attention):
@@ -21,7 +22,7 @@ class _Motion(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.log_sharpness = nn.Parameter(torch.tensor(40.0).log())
-        self.embed = mlp(13, width, width)
+        self.embed = nn.Sequential(mlp(MOTION_FEATURES, width, width), nn.LayerNorm(width))
 
     def forward(self, boxes: Tensor, past_boxes: Tensor) -> tuple[Tensor, Tensor]:
         """From pairs (B, M, 8): the embedding (B, M, D) and an attention bias (B, M, M)."""
@@ -30,7 +31,8 @@ class _Motion(nn.Module):
         before = bias.softmax(-1) @ past_boxes
         change = self._describe(boxes) - self._describe(before)
         speeds = change[..., :8].unflatten(-1, (2, 4))[..., :2].norm(dim=-1)
-        return self.embed(torch.cat([change, speeds], -1) * MOTION_SCALE), bias
+        # Bounded, since a pair that is new in this frame seems to have leapt.
+        return self.embed(3 * (torch.cat([change, speeds], -1) * MOTION_SCALE).tanh()), bias
 
     @staticmethod
     def _describe(boxes: Tensor) -> Tensor:

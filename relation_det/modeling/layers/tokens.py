@@ -27,6 +27,7 @@ class Tokens(NamedTuple):
     extents: Tensor  # (B, levels, 2): how many of each level's columns and rows are picture
     padding: Tensor | None  # (B, N), true beside the picture; None where there is none
     detections: Detections | None = None
+    thumbnail: Tensor | None = None  # (B, 3, h, w): the normalised picture, with no padding
 
     def levels(self, values: Tensor) -> tuple[Tensor, ...]:
         """Cut (B, N, ...) into one piece per level."""

@@ -19,6 +19,7 @@ from relation_det.modeling.networks.entities import NEVER, take
 
 GEOMETRY_FEATURES = 19
 PATH_POINTS, PATH_CHANNELS = 7, 16
+COLOUR_FEATURES = 3 * (PATH_POINTS + 2) + 8
 
 
 class Seeds(NamedTuple):
@@ -51,11 +52,29 @@ def pair_geometry(boxes: Tensor) -> Tensor:
     return torch.cat(features, -1)
 
 
+def pair_colours(thumbnail: Tensor, boxes: Tensor, path: Tensor) -> Tensor:
+    """Colours along the `path` (B, M, points, 2) and in both boxes, and how the two ends differ.
+
+    A backbone that learns from scratch to tell shapes apart is slow to pass their colours on.
+    """
+    steps = torch.linspace(-0.35, 0.35, 4, device=boxes.device)
+    grid = torch.stack(torch.broadcast_tensors(steps, steps[:, None]), -1).flatten(0, 1)
+    inside = [box[..., :2] + box[..., 2:] * grid for box in boxes[:, :, None].chunk(2, -1)]
+    points = torch.cat([path, *inside], 2)
+    colours = F.grid_sample(thumbnail, 2 * points - 1, align_corners=False).movedim(1, -1)
+    along, first, second = colours.split([PATH_POINTS, len(grid), len(grid)], 2)
+    means = first.mean(2), second.mean(2)
+    gaps = (along[:, :, 0] - along[:, :, -1]).abs(), (means[0] - means[1]).abs()
+    sameness = [4 * (-2 * gap.sum(-1, keepdim=True)).exp() for gap in gaps]
+    return torch.cat([along.flatten(2), *means, *gaps, *sameness], -1)
+
+
 class PairLayout(nn.Module):
     """Embeds how two boxes lie, and what the picture shows from one centre to the other."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, colours: bool) -> None:
         super().__init__()
+        self.colours = nn.Linear(COLOUR_FEATURES, width) if colours else None
         self.narrow = nn.Linear(width, PATH_CHANNELS)
         self.embed = nn.Linear(GEOMETRY_FEATURES + PATH_POINTS * PATH_CHANNELS, width)
 
@@ -68,9 +87,12 @@ class PairLayout(nn.Module):
         filled = tokens.extents[:, 0] / whole_extent(level).flip(-1)
         steps = torch.linspace(0, 1, PATH_POINTS, device=boxes.device)[:, None]
         start, end = boxes[:, :, None, :2], boxes[:, :, None, 4:6]
-        points = (start + (end - start) * steps) * filled[:, None, None]
-        path = F.grid_sample(level, 2 * points - 1, align_corners=False)
-        return self.embed(torch.cat([pair_geometry(boxes), path.movedim(1, -1).flatten(2)], -1))
+        path = start + (end - start) * steps
+        seen = F.grid_sample(level, 2 * path * filled[:, None, None] - 1, align_corners=False)
+        layout = self.embed(torch.cat([pair_geometry(boxes), seen.movedim(1, -1).flatten(2)], -1))
+        if self.colours is None or tokens.thumbnail is None:
+            return layout
+        return layout + self.colours(pair_colours(tokens.thumbnail, boxes, path))
 
 
 class PairSeeder(nn.Module):
@@ -86,6 +108,7 @@ class PairSeeder(nn.Module):
         entities: int,
         pairs: int,
         predicate_counts: Tensor,
+        colours: bool,
     ) -> None:
         super().__init__()
         self.detector = detector
@@ -95,7 +118,7 @@ class PairSeeder(nn.Module):
         self.class_embedding = nn.Linear(things, width)
         self.as_subject, self.as_object = nn.Linear(width, width), nn.Linear(width, width)
         self.compared, self.contrast = nn.Linear(width, width), nn.Linear(width, width)
-        self.layout = PairLayout(width)
+        self.layout = PairLayout(width, colours)
         self.combine = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU())
         self.relatedness = nn.Linear(width, 1)
         nn.init.constant_(self.relatedness.bias, -3.0)
@@ -149,12 +172,12 @@ class SeededQueries(nn.Module):
     this decoder's own tokens, with nothing of the entities' classes or embeddings.
     """
 
-    prior_names = frozenset([*BOX_NAMES, "subject_class", "object_class", "predicate_class"])
+    prior_names = frozenset([*BOX_NAMES, "subject_class", "object_class"])
 
-    def __init__(self, width: int, sources: list[str]) -> None:
+    def __init__(self, width: int, sources: list[str], colours: bool) -> None:
         super().__init__()
         self.sources = sources
-        self.layout = PairLayout(width) if "layout" in sources else None
+        self.layout = PairLayout(width, colours) if "layout" in sources else None
         self.contents = nn.ModuleList(
             nn.Sequential(mlp(width, width, width), nn.LayerNorm(width)) for _ in sources
         )
