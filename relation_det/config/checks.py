@@ -76,6 +76,9 @@ def _problems(cfg: CfgNode) -> list[str]:
         "MODEL.RELATION.SEEDING.COLOURS needs pixels, which build_frozen_trunk does not keep": (
             shared.SEEDING.COLOURS and cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk"
         ),
+        "build_frozen_trunk cannot learn, so it needs MODEL.WEIGHTS": (
+            cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk" and not cfg.MODEL.WEIGHTS
+        ),
         "seeded queries cannot be widened: set MODEL.PST.DECODER_WIDTH_FACTOR to 1": (
             is_pst and seeded and pst.DECODER_WIDTH_FACTOR > 1
         ),

@@ -109,6 +109,7 @@ def _shared_keys() -> CfgNode:
     keys.TRAIN = CfgNode()
     # The schedule where SOLVER.MAX_ITER is 0, so that it follows the dataset's size.
     keys.TRAIN.EPOCHS = 0
+    keys.TRAIN.LEAST_STEPS = 0
     keys.TRAIN.LR_DROP_EPOCHS = ()
     # Learning rates, as factors of SOLVER.BASE_LR.
     keys.TRAIN.BACKBONE_LR_FACTOR = 0.1

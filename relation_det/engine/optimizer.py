@@ -49,7 +49,7 @@ def settle_schedule(cfg: CfgNode, pictures: int) -> None:
             "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
         )
     steps_per_epoch = pictures / solver.IMS_PER_BATCH
-    solver.MAX_ITER = math.ceil(epochs * steps_per_epoch)
+    solver.MAX_ITER = max(math.ceil(epochs * steps_per_epoch), cfg.MODEL.RELATION.TRAIN.LEAST_STEPS)
     drops = cfg.MODEL.RELATION.TRAIN.LR_DROP_EPOCHS
     solver.STEPS = (
         tuple(sorted({math.ceil(epoch * steps_per_epoch) for epoch in drops})) or solver.STEPS

@@ -94,7 +94,7 @@ def test_features_boxes_and_detections_are_augmented_alike(tmp_path, seed):
     annotations = [{"bbox": box, "bbox_mode": 0, "category_id": 0}]
     np.random.seed(seed)
     sample = mapper({"width": 64, "height": 48, "annotations": annotations, "relations": []})
-    rows, columns = (sample["trunk"].features[0] > 0.5).nonzero().T
+    rows, columns = (sample["trunk"].features[0] > 0.5).nonzero().T.numpy()
     cells = sample["instances"].gt_boxes.tensor / STRIDE
     lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
     assert cells[0].tolist() == pytest.approx(lit, abs=0.6)

@@ -50,6 +50,8 @@ def test_the_schedule_can_follow_the_size_of_the_data(arguments, tmp_path):
     epochs = ["MODEL.RELATION.TRAIN.EPOCHS", 4, "MODEL.RELATION.TRAIN.LR_DROP_EPOCHS", [3]]
     solver = trainer_of(arguments(tmp_path, "SOLVER.MAX_ITER", 0, *epochs)).cfg.SOLVER
     assert (solver.MAX_ITER, solver.STEPS) == (4 * 15 // 3, (3 * 15 // 3,))
+    least = ["SOLVER.MAX_ITER", 0, "MODEL.RELATION.TRAIN.LEAST_STEPS", 50]
+    assert trainer_of(arguments(tmp_path, *least, *epochs)).max_iter == 50
 
 
 def test_passes_add_up_to_the_same_step(arguments, tmp_path):

@@ -25,7 +25,7 @@ def test_a_duplicate_entity_gives_way_to_a_weaker_one_elsewhere_or_of_another_cl
 
 def test_matching_can_repeat_a_target_and_leave_one_that_no_query_overlaps():
     names = {"subject_box": "subject_box", "object_box": "object_box"}
-    outputs = dict.fromkeys(names, torch.tensor([[[[0.5, 0.1, 0.1, 0.1], NEARLY_LEFT, LEFT]]]))
+    outputs = dict.fromkeys(names, torch.tensor([[[[0.55, 0.5, 0.2, 0.2], NEARLY_LEFT, LEFT]]]))
     targets = Targets(dict.fromkeys(names, torch.tensor([[RIGHT, LEFT]])), [2])
     boxes = BoxTerm(names, 1, 1)
 

@@ -1,4 +1,4 @@
-"""The Decoupled Dynamic Scene-graph generator (Iftekhar et al., 2023)."""
+"""The Decoupled Dynamic Scene-graph generator (Iftekhar et al., 2025)."""
 
 from typing import cast
 
