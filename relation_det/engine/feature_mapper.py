@@ -29,29 +29,29 @@ class FeatureMapper(RelationMapper):
 
     def augment(self, record: Record, corners: np.ndarray, flip: bool) -> Augmented:
         output = self.cache(record)
-        grid = np.array(output.features.shape[:0:-1])
-        side = np.random.uniform(self.keys.LEAST_CROP, 1) * np.random.uniform(0.9, 1.1, 2)
-        size = (grid * side).round().clip(1, grid).astype(int) if self.keys.LEAST_CROP < 1 else grid
-        start = np.random.randint(grid - size + 1)
+        grid = np.array(output.features.shape[:0:-1])  # columns, rows
+        start, size = self._random_crop(grid)
         (left, top), (right, bottom) = start, start + size
-        features: Any = output.features[None, :, top:bottom, left:right].float()
-        width, height = (
-            np.ceil(grid * np.random.uniform(self.keys.LEAST_SCALE, 1)).astype(int).tolist()
-        )
-        features = F.interpolate(features, (height, width), mode="bilinear")[0]
+        scaled = np.ceil(grid * np.random.uniform(self.keys.LEAST_SCALE, 1))
+        columns, rows = scaled.astype(int).tolist()
+        features = output.features[None, :, top:bottom, left:right].float()
+        features = F.interpolate(features, (rows, columns), mode="bilinear")[0]
         kept = np.random.rand(len(features), 1, 1) >= self.keys.CHANNEL_DROPOUT
         features *= torch.from_numpy(kept) / (1 - self.keys.CHANNEL_DROPOUT)
 
         def moved(fractions: np.ndarray) -> np.ndarray:
-            x1, y1, x2, y2 = (
-                (fractions * np.tile(grid, 2) - np.tile(start, 2)) / np.tile(size, 2)
-            ).T
+            """Corners (N, 4), from fractions of the picture to fractions of the result."""
+            x1, y1, x2, y2 = ((fractions.reshape(-1, 2) * grid - start) / size).reshape(-1, 4).T
             return np.stack([1 - x2, y1, 1 - x1, y2] if flip else [x1, y1, x2, y2], 1).astype("f4")
 
         boxes = from_corners(torch.from_numpy(moved(to_corners(output.boxes).numpy())).clamp(0, 1))
         trunk = TrunkOutput(features.flip(2) if flip else features, boxes, *output[2:])
-        width, height = width * STRIDE, height * STRIDE
-        corners = moved(corners / np.tile([record["width"], record["height"]], 2))
-        return Augmented(
-            {"trunk": trunk}, corners * [width, height, width, height], (height, width)
-        )
+        width, height = columns * STRIDE, rows * STRIDE
+        corners = moved(corners / ([record["width"], record["height"]] * 2)) * ([width, height] * 2)
+        return Augmented({"trunk": trunk}, corners, (height, width))
+
+    def _random_crop(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its first cell and its size, as (x, y)."""
+        side = np.random.uniform(self.keys.LEAST_CROP, 1) * np.random.uniform(0.9, 1.1, 2)
+        size = (grid * side).round().clip(1, grid).astype(int) if self.keys.LEAST_CROP < 1 else grid
+        return np.random.randint(grid - size + 1), size

@@ -1,6 +1,6 @@
 """The Detectron2 models: pictures in; losses, or pairs, out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -24,6 +24,8 @@ from relation_det.modeling.losses.targets import Totals
 from relation_det.modeling.networks.dds import DDSNetwork
 from relation_det.modeling.networks.pst import PSTNetwork
 from relation_det.modeling.pairs import PairReader
+from relation_det.weights.detr import rename_detr
+from relation_det.weights.qpic import convert_qpic
 from relation_det.weights.sources import stored_vocabulary
 
 THUMBNAIL_SIZE = (64, 64)
@@ -93,6 +95,12 @@ class RelationModel(nn.Module):
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "config": cfg.clone(),
         }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Takes QPIC's names too, since Detectron2's checkpointer would only warn about them."""
+        if "verb_class_embed.weight" in state_dict:
+            state_dict = convert_qpic(rename_detr(dict(state_dict), "QPIC"), "QPIC").weights
+        return super().load_state_dict(state_dict, *args, **kwargs)
 
     @property
     def device(self) -> torch.device:

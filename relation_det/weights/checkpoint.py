@@ -22,6 +22,9 @@ from relation_det.metrics.files import atomic_write
 FORMAT_VERSION = 1
 _METADATA_KEY = "relation_det"
 
+# DETR's and QPIC's trainers store their arguments. Detectron2's own loader needs this too.
+torch.serialization.add_safe_globals([argparse.Namespace])
+
 
 @dataclass
 class Checkpoint:
@@ -73,9 +76,7 @@ def read_contents(path: str | os.PathLike) -> dict[str, Any]:
                 header = msgspec.json.decode((file.metadata() or {}).get(_METADATA_KEY, "{}"))
             contents = {**header, "model": safetensors.torch.load_file(path)}
         else:
-            # DETR's and QPIC's trainers store their arguments.
-            with torch.serialization.safe_globals([argparse.Namespace]):
-                contents = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            contents = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except pickle.UnpicklingError:
         raise InputError(
             f"{path}: is not a checkpoint of tensors and plain values. Anything else could run "

@@ -118,7 +118,7 @@ def test_a_checkpoint_laid_out_as_qpics_predicts(detr, hub_weights, shared, vrd_
     cfg = get_cfg()
     add_relation_config(cfg)
     cfg.merge_from_file(str(packaged_config("hico/qpic_R_50.yaml")))
-    cfg.merge_from_list(["MODEL.WEIGHTS", str(save_model(predictor.model, tmp_path / "ours.pth"))])
+    cfg.merge_from_list(["MODEL.WEIGHTS", str(path)])
     cfg.INPUT.MIN_SIZE_TEST = 320
     photo = read_picture(vrd_small / "sg_dataset/sg_test_images/3982230222_c908aa4601_b.jpg")
     pairs = DefaultPredictor(cfg)(photo[:, :, ::-1])["relations"]
