@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from detectron2.structures import Instances
 
@@ -11,6 +12,8 @@ from relation_det.metrics.overlaps import iou
 
 SAME_ENTITY_IOU = 0.5
 RIVAL_CLASS_IOU = 0.8
+# For two boxes with one partner: the share of the smaller that lies in the other, or their IoU.
+ECHO_SHARE, ECHO_IOU = 0.5, 0.6
 _CANDIDATES = 500  # most of a model's best triplets repeat one another
 
 
@@ -24,7 +27,7 @@ def build_graph(
 
     Triplets are taken best first. A box joins the entity of its class that it overlaps most, or
     starts a new one. Repeated edges, edges from an entity to itself, and second opinions on an
-    entity's class are dropped.
+    entity's class or extent are dropped.
     """
     pairs = pairs.to("cpu")
     pair_scores = pairs.subject_scores.double() * pairs.object_scores.double()
@@ -47,12 +50,31 @@ def build_graph(
             continue
         subject, object_ = ends[::-1] if name in vocabulary.reversed_predicates else ends
         relation = Relation(subject, name, object_, score, pair)
-        relations.setdefault((subject.id, name, object_.id), relation)
+        if not any(_echoes(relation, better) for better in relations.values()):
+            relations.setdefault((subject.id, name, object_.id), relation)
         if len(relations) == max_relations:
             break
     height, width = pairs.image_size
     graph = SceneGraph(int(width), int(height)).with_relations(relations.values())
     return graph.with_ids(range(1, len(graph.entities) + 1))
+
+
+def _echoes(relation: Relation, better: Relation) -> bool:
+    """Whether it says the same of a second guess at one entity: another hat on the same head."""
+    same_predicate = relation.predicate == better.predicate
+    ends = relation.subject, relation.object
+    for shared, guess in (ends, ends[::-1]):
+        for known, first in ((better.subject, better.object), (better.object, better.subject)):
+            if shared is not known or guess is first:
+                continue
+            sides = np.minimum(guess.box[2:], first.box[2:]) - np.maximum(guess.box[:2], first.box[:2])
+            common = sides.clip(0).prod()
+            areas = [np.subtract(one.box[2:], one.box[:2]).prod() for one in (guess, first)]
+            if guess.name == first.name and common > ECHO_SHARE * min(areas):
+                return True
+            if same_predicate and common > ECHO_IOU * (sum(areas) - common):
+                return True
+    return False
 
 
 class _Entities:

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from matplotlib.cbook import get_sample_data
+
+from relation_det import Predictor
+from relation_det.cli.main import main
+from relation_det.data.catalog import load_dataset
+from relation_det.data.writer import write_scene_graph
+from relation_det.demo.run import show_starter
+from relation_det.weights.starter import TRAINED_PART
+
+
+@pytest.fixture(scope="module")
+def starter(detr):
+    return Predictor()
+
+
+def test_it_is_small():
+    assert TRAINED_PART.stat().st_size <= 15e6
+
+
+def test_it_sees_what_a_person_wears(starter):
+    graph = starter(get_sample_data("grace_hopper.jpg", asfileobj=False))
+    assert any((one.subject.name, one.predicate) == ("person", "wear") for one in graph)
+
+
+@pytest.mark.parametrize("shade", [0, 128, 255])
+def test_it_sees_nothing_in_a_blank_picture(starter, shade):
+    assert len(starter(np.full((240, 320, 3), shade, np.uint8))) == 0
+
+
+def test_it_refuses_to_be_scored_on_photos_that_it_learnt_from(detr, vrd_small, tmp_path, capsys):
+    renamed = str(tmp_path / "mine.json")
+    write_scene_graph(load_dataset("vrd_val"), renamed)
+    scoring = ["train", "--config-file", "finetune/pst_R_50.yaml", "--eval-only"]
+    for command in (
+        ["predict", renamed, "--output", str(tmp_path / "out")],
+        [*scoring, "MODEL.WEIGHTS", "starter", "DATASETS.TEST", "vrd_test"],
+    ):
+        assert main(command) == 2
+        assert "must not be scored" in capsys.readouterr().err
+
+
+def test_the_demo_says_when_the_hub_is_out_of_reach(tmp_path, monkeypatch, capsys):
+    def unreachable(*_):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    show_starter(tmp_path)
+    assert "needs the model hub" in capsys.readouterr().out
