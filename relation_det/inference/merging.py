@@ -67,7 +67,9 @@ def _echoes(relation: Relation, better: Relation) -> bool:
         for known, first in ((better.subject, better.object), (better.object, better.subject)):
             if shared is not known or guess is first:
                 continue
-            sides = np.minimum(guess.box[2:], first.box[2:]) - np.maximum(guess.box[:2], first.box[:2])
+            sides = np.minimum(guess.box[2:], first.box[2:]) - np.maximum(
+                guess.box[:2], first.box[:2]
+            )
             common = sides.clip(0).prod()
             areas = [np.subtract(one.box[2:], one.box[:2]).prod() for one in (guess, first)]
             if guess.name == first.name and common > ECHO_SHARE * min(areas):

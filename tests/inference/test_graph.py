@@ -74,7 +74,9 @@ def test_one_box_keeps_one_class_unless_a_pair_relates_the_two():
 
 def test_a_second_hat_on_the_same_head_goes_but_one_elsewhere_stays():
     hats = [[10, 0, 40, 20], [20, 2, 32, 12], [60, 0, 90, 20]]
-    rows = [(0, PERSON, 2, hat, [0, score]) for hat, score in zip(hats, (0.9, 0.8, 0.7), strict=True)]
+    rows = [
+        (0, PERSON, 2, hat, [0, score]) for hat, score in zip(hats, (0.9, 0.8, 0.7), strict=True)
+    ]
     graph = build_graph(make_pairs(rows), NAMES)
     assert [list(relation.object.box) for relation in graph] == [hats[0], hats[2]]
 
