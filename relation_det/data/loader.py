@@ -1,6 +1,9 @@
 """Data loaders for training and scoring."""
 
+import os
 import signal
+import sys
+import threading
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import Any
@@ -33,8 +36,17 @@ class _Samples(Dataset):
 
 def _leave_stopping_to_the_trainer(worker: int) -> None:
     """Ctrl-C and schedulers signal every process, but the trainer has yet to finish its step."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        threading.Thread(target=_obey_only_the_parent, daemon=True).start()
+
+
+def _obey_only_the_parent() -> None:
+    """An exiting program sends its workers SIGTERM, and waits for them."""
+    while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+        pass
+    os._exit(0)
 
 
 class SampleLoader:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from collections import Counter
 from itertools import accumulate, islice, pairwise
 
@@ -70,3 +72,18 @@ def test_the_frames_of_a_clip_are_augmented_alike(drawn_clips):
     frames = [batch[0] for batch in islice(build_train_loader(cfg, [dataset], mapper, True), 20)]
     for before, frame in pairwise(frames):
         assert frame["image"].equal(before["image"]) != frame["starts_clip"]
+
+
+def test_workers_outlast_a_schedulers_signal_but_not_their_program():
+    program = (
+        "from relation_det.data.loader import SampleLoader\n"
+        "batches = iter(SampleLoader(str, [[n] for n in range(99)], workers=1))\n"
+        "print(next(batches))\n"
+        "import multiprocessing, subprocess, sys\n"
+        "[worker] = multiprocessing.active_children()\n"
+        "subprocess.run([sys.executable, '-c', f'import os; os.kill({worker.pid}, 15)'])\n"
+        "print([next(batches) for _ in range(9)][-1])"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], timeout=120) == b"['0']\n['9']\n"
+    )

@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 
 import av
 import numpy as np
@@ -171,7 +170,7 @@ def test_ctrl_c_keeps_what_was_finished(tmp_path, out, monkeypatch):
 
     def interrupted(model, batch):
         if len(model.inputs) == 4:
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt  # not the signal, which a background job ignores
         return run_model(model, batch)
 
     monkeypatch.setattr(BlockModel, "__call__", interrupted)

@@ -16,7 +16,6 @@ CHANNELS = 6 * len(REACHES)
 GAIN = 6.0
 
 
-@torch.no_grad()
 def look_alike_extents(features: Tensor) -> Tensor:
     """(C, h, w) -> (CHANNELS, h, w): for each reach, the offset in two forms, and the size."""
     height, width = features.shape[1:]
@@ -31,7 +30,7 @@ def look_alike_extents(features: Tensor) -> Tensor:
         powers = torch.cat([places, places.square(), torch.ones_like(places[:, :1])], 1)
         extents = []
         for least, falloff in REACHES:
-            weights = (similarities - least).sub_(distances, alpha=falloff).clamp_(0, SOFTNESS)
+            weights = (similarities - least).sub_(distances, alpha=falloff).clamp_(0.0, SOFTNESS)
             # A cell that is like no other, as in a blank picture, stands for itself.
             sums = weights @ powers + 1e-4 * powers
             centres, mean_squares = (sums[:, :4] / sums[:, 4:]).chunk(2, 1)

@@ -69,7 +69,6 @@ class FrozenTrunk(Backbone):
     def train(self, mode: bool = True) -> "FrozenTrunk":
         return super().train(False)
 
-    @torch.no_grad()
     def forward(self, pixels: Tensor) -> TrunkOutput:
         """One normalised picture, (1, 3, H, W), with no padding."""
         output = self.detr(pixels)
