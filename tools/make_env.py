@@ -6,6 +6,7 @@ py-rattler, then adds relation_det and its PyPI dependencies with pip.
 
 import argparse
 import asyncio
+from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
 
@@ -28,6 +29,16 @@ async def create(prefix: str, device: str) -> None:
     print(f"Installing the {device} build of Detectron2 into {prefix}", flush=True)
     records = await solve(["conda-forge"], package_specs(device), virtual_packages=machine)
     await install(records, prefix)
+    preload_cpp_library(Path(prefix))
+
+
+def preload_cpp_library(prefix: Path) -> None:
+    """A wheel imported first, such as ONNX Runtime's, would load the system's older copy, and
+    PyTorch would then fail to import."""
+    if (prefix / "lib/libstdc++.so.6").exists():
+        line = "import ctypes, sys; ctypes.CDLL(sys.prefix + '/lib/libstdc++.so.6')\n"
+        for packages in prefix.glob("lib/python3.*/site-packages"):
+            (packages / "preload_libstdcxx.pth").write_text(line)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,6 @@ CASES = {
     "pst-predict": (ours.predict, PST, peers.predict, DEFORMABLE),
     "dds-train": (ours.train_step, DDS, peers.train_step, DETR),
     "pst-train": (ours.train_step, PST, peers.train_step, DEFORMABLE),
-    "dds-onnx": (ours.onnx, DDS, peers.predict, DETR),
     "dds-predict-bf16-peer": (ours.predict, DDS, partial(peers.predict, autocast=True), DETR),
     "pst-predict-bf16-peer": (ours.predict, PST, partial(peers.predict, autocast=True), DEFORMABLE),
 }

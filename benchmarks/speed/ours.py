@@ -1,9 +1,6 @@
 """What users call. Each function prepares a job, and returns it for timing."""
 
-import subprocess
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from tempfile import mkdtemp
 
 from benchmarks.speed.inputs import Inputs
@@ -40,22 +37,3 @@ def train_step(config: str, inputs: Inputs) -> Job:
     trainer = _trainer(config, inputs)
     batches = iter(trainer.loader)
     return lambda: trainer.step(next(batches))
-
-
-def onnx(config: str, inputs: Inputs) -> Job:
-    import onnxruntime
-    import torch
-
-    from relation_det.data.pictures import read_picture
-
-    path = inputs.weights(config).with_suffix(".onnx")
-    command(["export", "--weights", inputs.weights(config), "--output", path])()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(path, options)
-    return lambda: session.run(None, {"image": read_picture(inputs.photo)})
-
-
-def command(arguments: list[str | Path]) -> Job:
-    program = [sys.executable, "-m", "relation_det", *arguments]
-    return lambda: subprocess.run(program, check=True, capture_output=True)

@@ -1,10 +1,13 @@
 import numpy as np
+import onnxruntime
 import pytest
 from matplotlib.cbook import get_sample_data
 
 from relation_det import Predictor
 from relation_det.cli.main import main
 from relation_det.data.catalog import load_dataset
+from relation_det.data.mapper import prepare_picture
+from relation_det.data.pictures import read_picture
 from relation_det.data.writer import write_scene_graph
 from relation_det.demo.run import show_starter
 from relation_det.weights.starter import TRAINED_PART
@@ -49,3 +52,15 @@ def test_the_demo_says_when_the_hub_is_out_of_reach(tmp_path, monkeypatch, capsy
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     show_starter(tmp_path)
     assert "needs the model hub" in capsys.readouterr().out
+
+
+def test_it_exports_to_onnx_with_its_trunk(starter, tmp_path):
+    assert main(["export", "--output", str(tmp_path / "starter.onnx")]) == 0
+    photo = read_picture(get_sample_data("grace_hopper.jpg", asfileobj=False))
+    image = prepare_picture(starter.model.cfg, photo)["image"]
+    expected = starter.model([{"image": image, "height": 1, "width": 1}])[0]["relations"].to("cpu")
+    session = onnxruntime.InferenceSession(tmp_path / "starter.onnx")
+    names = ["subject_boxes", "predicate_scores"]
+    boxes, scores = session.run(names, {"image": image.permute(1, 2, 0).numpy()})
+    np.testing.assert_allclose(boxes[:20], expected.subject_boxes.tensor[:20], atol=1e-3)
+    np.testing.assert_allclose(scores[:20], expected.predicate_scores[:20], atol=1e-3)
