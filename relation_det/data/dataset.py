@@ -70,6 +70,11 @@ class RelationDataset:
     problems: list[Problem] = field(default_factory=list)
 
 
+def plain_name(name: str) -> str:
+    """A class name without what varies between datasets: letter case, and "_" for " "."""
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
 def triplet_types(record: Record) -> list[TripletType]:
     """The type of each of a record's relations."""
     boxes = record["annotations"]

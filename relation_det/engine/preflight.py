@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from detectron2.config import CfgNode
 
 from relation_det.data.catalog import load_dataset
-from relation_det.data.dataset import RelationDataset
+from relation_det.data.dataset import RelationDataset, types_in
 from relation_det.data.problems import require_pictures, require_trainable
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.data.writer import to_scene_graph
@@ -16,24 +16,22 @@ from relation_det.modeling.losses.targets import TargetBuilder
 from relation_det.weights.starter import refuse_scoring_on_its_photos
 
 
+def _classes(source: RelationDataset | Vocabulary) -> tuple[list[str], list[str]]:
+    return source.thing_classes, source.predicate_classes
+
+
 def load_training_sets(cfg: CfgNode) -> list[RelationDataset]:
     names = cfg.DATASETS.TRAIN
     if not names:
         raise InputError("there is nothing to train on. Add DATASETS.TRAIN and an annotation file.")
     datasets = [load_dataset(name) for name in names]
-    first = datasets[0]
     for name, dataset in zip(names, datasets, strict=True):
         require_trainable(dataset, name)
-        if (dataset.thing_classes, dataset.predicate_classes) != (
-            first.thing_classes,
-            first.predicate_classes,
-        ):
+        if _classes(dataset) != _classes(datasets[0]):
             raise InputError(
                 f"{name} lists other classes than {names[0]}. Training sets need the same "
                 "categories and rel_categories, in the same order."
             )
-    if not any(record["relations"] for dataset in datasets for record in dataset.records):
-        raise InputError(f"{names[0]}: has no relations to learn. Label some first.")
     return datasets
 
 
@@ -60,7 +58,7 @@ def check_test_sets(cfg: CfgNode, vocabulary: Vocabulary) -> None:
         dataset = load_dataset(name)
         refuse_scoring_on_its_photos(cfg.MODEL.WEIGHTS, dataset, name)
         require_pictures(dataset, name)
-        used = Vocabulary.of([dataset]).triplet_counts
+        used = types_in(dataset.records)
         things = {dataset.thing_classes[index] for row in used for index in (row[0], row[2])}
         predicates = {dataset.predicate_classes[row[1]] for row in used}
         unknown = _unknown(things, vocabulary.thing_classes)
@@ -91,10 +89,7 @@ def check_best_metric(cfg: CfgNode) -> None:
 
 
 def check_same_classes(now: Vocabulary, before: Vocabulary, folder: str) -> None:
-    if (now.thing_classes, now.predicate_classes) != (
-        before.thing_classes,
-        before.predicate_classes,
-    ):
+    if _classes(now) != _classes(before):
         raise InputError(
             f"{folder}: this run was started with other classes than DATASETS.TRAIN has now. "
             "Choose another OUTPUT_DIR; MODEL.WEIGHTS can name its model to start from."

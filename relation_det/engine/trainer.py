@@ -97,7 +97,8 @@ class RelationTrainer(TrainerBase):
         self.register_hooks(self.build_hooks())
 
     def build_mapper(self, records: list[Record]) -> RelationMapper:
-        labels = {"vocabulary": self.model.vocabulary, "one_sided": one_sided_predicates(records)}
+        one_sided = one_sided_predicates(records) if self.cfg.INPUT.RANDOM_FLIP != "none" else []
+        labels = {"vocabulary": self.model.vocabulary, "one_sided": one_sided}
         if not isinstance(self.model.backbone, FrozenTrunk):
             return RelationMapper(self.cfg, **labels)
         self.cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks

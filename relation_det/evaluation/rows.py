@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from relation_det.data.dataset import plain_name
 from relation_det.metrics.arrays import Array, best_first
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.protocols import PROTOCOLS
@@ -19,11 +20,6 @@ _SELECTIONS = {
     if isinstance(protocol, RecallProtocol)
     for mode in protocol.modes
 }
-
-
-def plain_name(name: str) -> str:
-    """A class name without what varies between datasets: letter case, and "_" for " "."""
-    return " ".join(name.replace("_", " ").casefold().split())
 
 
 def ids_by_name(

@@ -8,7 +8,7 @@ from detectron2.structures import Instances
 
 from relation_det.inference.graph import Entity, Relation, SceneGraph
 from relation_det.inference.settings import MAX_RELATIONS, SCORE_FLOOR, SHARE_OF_BEST_SCORE
-from relation_det.metrics.overlaps import iou
+from relation_det.metrics.overlaps import area, iou, shared_area
 
 SAME_ENTITY_IOU = 0.5
 RIVAL_CLASS_IOU = 0.8
@@ -67,14 +67,13 @@ def _echoes(relation: Relation, better: Relation) -> bool:
         for known, first in ((better.subject, better.object), (better.object, better.subject)):
             if shared is not known or guess is first:
                 continue
-            sides = np.minimum(guess.box[2:], first.box[2:]) - np.maximum(
-                guess.box[:2], first.box[:2]
-            )
-            common = sides.clip(0).prod()
-            areas = [np.subtract(one.box[2:], one.box[:2]).prod() for one in (guess, first)]
-            if guess.name == first.name and common > ECHO_SHARE * min(areas):
+            a, b = np.array(guess.box), np.array(first.box)
+            if (
+                guess.name == first.name
+                and shared_area(a, b) > ECHO_SHARE * area(np.stack([a, b])).min()
+            ):
                 return True
-            if same_predicate and common > ECHO_IOU * (sum(areas) - common):
+            if same_predicate and iou(a, b) > ECHO_IOU:
                 return True
     return False
 

@@ -12,6 +12,7 @@ import torch
 from detectron2.structures import Instances
 from PIL import Image, ImageOps
 
+from relation_det.data.mapper import prepare_picture
 from relation_det.data.pictures import read_picture, to_rgb
 from relation_det.inference.graph import SceneGraph
 from relation_det.inference.inputs import Clip, Frame, Source, find_inputs, printable
@@ -19,6 +20,7 @@ from relation_det.inference.merging import build_graph
 from relation_det.inference.settings import FPS, MAX_RELATIONS, check_settings
 from relation_det.inference.tracking import Tracker
 from relation_det.metrics.errors import InputError
+from relation_det.modeling.attention_maps import attention_maps
 from relation_det.modeling.hardware import mixed_precision_type
 
 Picture = Source | np.ndarray | Image.Image
@@ -96,8 +98,6 @@ class Predictor:
 
     def attention(self, picture: Picture) -> dict[str, torch.Tensor]:
         """The decoders' attention by role, (layers, pairs, h, w); index with `relation.pair`."""
-        from relation_det.modeling.attention_maps import attention_maps
-
         return attention_maps(self.model, self._prepare(_as_frame(picture).rgb))
 
     def run(
@@ -122,8 +122,6 @@ class Predictor:
             yield Prediction(clip, frame, *stream.advance(frame, model_input))
 
     def _prepare(self, rgb: np.ndarray) -> dict[str, Any]:
-        from relation_det.data.mapper import prepare_picture
-
         return prepare_picture(self._cfg, rgb)
 
     def _predict(self, model_input: dict[str, Any]) -> tuple[dict[str, Any], SceneGraph]:

@@ -10,16 +10,20 @@ from relation_det.metrics.arrays import Array
 Overlap = Callable[[Array, Array, Array, Array], Array]
 
 
-def iou(a: Array, b: Array) -> Array:
-    """Intersection over union of a[i] and b[i], broadcast; 0 where both boxes are empty."""
+def shared_area(a: Array, b: Array) -> Array:
     width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
     height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
-    shared = np.maximum(width, 0) * np.maximum(height, 0)
-    covered = _area(a) + _area(b) - shared
+    return np.maximum(width, 0) * np.maximum(height, 0)
+
+
+def iou(a: Array, b: Array) -> Array:
+    """Intersection over union of a[i] and b[i], broadcast; 0 where both boxes are empty."""
+    shared = shared_area(a, b)
+    covered = area(a) + area(b) - shared
     return np.divide(shared, covered, out=np.zeros_like(shared), where=covered > 0)
 
 
-def _area(box: Array) -> Array:
+def area(box: Array) -> Array:
     return (box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1])
 
 

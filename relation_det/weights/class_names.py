@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from detectron2.data.datasets.builtin_meta import COCO_CATEGORIES
 
+from relation_det.data.dataset import plain_name
+
 _COCO_NAMES = {entry["id"]: entry["name"] for entry in COCO_CATEGORIES if entry["isthing"]}
 COCO_CLASSES = [_COCO_NAMES.get(id, "") for id in range(91)]
 """The rows of DETR's class head, which counts by COCO's sparse ids."""
@@ -36,13 +38,11 @@ _COCO_NAME_OF = {other: name for name, others in _OTHER_NAMES.items() for other 
 
 def rows_by_name(names: Sequence[str], known: Sequence[str]) -> list[int | None]:
     """Each name's position in `known`, or that of the COCO class that it is another word for."""
-
-    def plain(name: str) -> str:
-        return " ".join(name.replace("_", " ").casefold().split())
-
     exact = {name: row for row, name in enumerate(known) if name}
-    loose = {plain(name): row for name, row in exact.items()}
+    loose = {plain_name(name): row for name, row in exact.items()}
     return [
-        exact.get(name, loose.get(plain(name), loose.get(_COCO_NAME_OF.get(plain(name), ""))))
+        exact.get(
+            name, loose.get(plain_name(name), loose.get(_COCO_NAME_OF.get(plain_name(name), "")))
+        )
         for name in names
     ]
