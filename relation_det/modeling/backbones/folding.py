@@ -15,9 +15,11 @@ class FoldedConv2d(Conv2d):
             self.weight * scale[:, None, None, None],
             norm.bias - norm.running_mean * scale,
         )
-        return F.conv2d(
-            features, weight, bias, self.stride, self.padding, self.dilation, self.groups
-        )
+        stride = self.stride
+        if self.training and self.kernel_size == (1, 1) and self.padding == (0, 0):
+            # The backward pass of a strided convolution is several times slower on a CPU.
+            features, stride = features[..., :: stride[0], :: stride[1]], (1, 1)
+        return F.conv2d(features, weight, bias, stride, self.padding, self.dilation, self.groups)
 
 
 def fold_frozen_norms(backbone: nn.Module) -> None:

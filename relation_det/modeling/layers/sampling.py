@@ -4,6 +4,8 @@ On a CPU, `embedding_bag` does this many times faster than `grid_sample`, and ne
 samples themselves in memory.
 """
 
+import warnings
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -65,45 +67,67 @@ def sample_levels(values: Tensor, shapes: Shapes, cells: Tensor, weights: Tensor
         within = corners[:, :, 0].add(corners[:, :, 1], alpha=width).nan_to_num_().int()
         rows = (first_rows * width * heads + head).int().add(within, alpha=heads).view(-1, bag_size)
     right, down = (places - corners).unbind(2)
-    lower = weights * down
-    upper = weights - lower
-    upper_right, lower_right = upper * right, lower * right
-    shares = upper - upper_right, upper_right, lower - lower_right, lower_right
     steps = [0, heads, width * heads, (width + 1) * heads]
-
-    total = None
-    for step, share in zip(steps, shares, strict=True):
-        part = F.embedding_bag(
-            rows, table.detach()[step:], mode="sum", per_sample_weights=share.view(rows.shape)
-        )
-        total = part if total is None else total + part
-    total = _WithTableGradient.apply(total, table, rows, steps, *(s.detach() for s in shares))
+    total = _BilinearBags.apply(table, rows, steps, weights, right, down)
     return total.view(batch, -1, heads * channels)
 
 
-class _WithTableGradient(torch.autograd.Function):
-    """Gives the table its gradient: the same look-up, from the other side.
+def _corner_shares(weights: Tensor, right: Tensor, down: Tensor) -> list[Tensor]:
+    """Of the upper left, upper right, lower left and lower right neighbours."""
+    lower = weights * down
+    upper = weights - lower
+    upper_right, lower_right = upper * right, lower * right
+    return [upper.sub_(upper_right), upper_right, lower.sub_(lower_right), lower_right]
 
-    `embedding_bag`'s own backward pass takes five times as long, as it sorts each corner anew.
+
+def _dot_products(bags: Tensor, table: Tensor, rows: Tensor) -> Tensor:
+    """(bags, size): each of `bags` (bags, C) times each of its `rows` of the table."""
+    if not table.is_cpu:
+        return torch.bmm(F.embedding(rows, table), bags[..., None])[..., 0]
+    starts = torch.arange(0, rows.numel() + 1, rows.shape[1], dtype=rows.dtype)
+    with warnings.catch_warnings(action="ignore"):  # "sparse tensors are in beta"
+        pattern = torch.sparse_csr_tensor(
+            starts, rows.flatten(), bags.new_zeros(rows.numel()), (len(bags), len(table))
+        )
+    return torch.sparse.sampled_addmm(pattern, bags, table.T, beta=0).values().view(rows.shape)
+
+
+class _BilinearBags(torch.autograd.Function):
+    """Sums each bag's samples. A sample's four neighbours lie `steps` after its row.
+
+    `embedding_bag`'s own backward pass takes five times as long, as it sorts each corner anew and
+    makes one call for each dot product.
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, total: Tensor, table: Tensor, rows: Tensor, steps: list[int], *shares: Tensor
-    ) -> Tensor:
-        ctx.save_for_backward(rows, *shares)
-        ctx.steps, ctx.length = steps, len(table)
-        return total.view_as(total)
+    def forward(ctx: Any, table: Tensor, rows: Tensor, steps: list[int], *blend: Tensor) -> Tensor:
+        ctx.save_for_backward(table, rows, *blend)
+        ctx.steps = steps
+        total, *others = (
+            F.embedding_bag(
+                rows, table.detach()[step:], mode="sum", per_sample_weights=share.view(rows.shape)
+            )
+            for step, share in zip(steps, _corner_shares(*blend), strict=True)
+        )
+        return reduce(Tensor.add_, others, total)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        rows, *shares = ctx.saved_tensors
+        table, rows, weights, right, down = ctx.saved_tensors
+        gradient = gradient.contiguous()
+        # The table's gradient is the same look-up, from the other side.
         ordered, order = rows.flatten().sort(stable=True)
-        starts = torch.searchsorted(ordered, torch.arange(ctx.length, device=rows.device).int())
-        bags, gradient = order // rows.shape[1], gradient.contiguous()
-        of_table = gradient.new_zeros(ctx.length, gradient.shape[1])
-        for step, share in zip(ctx.steps, shares, strict=True):
-            weights = share.flatten().index_select(0, order)
-            part = F.embedding_bag(bags, gradient, starts, mode="sum", per_sample_weights=weights)
-            of_table[step:] += part[: ctx.length - step]
-        return gradient, of_table, None, None, *(None for _ in shares)
+        starts = torch.searchsorted(ordered, torch.arange(len(table), device=rows.device).int())
+        bags, of_table = order // rows.shape[1], torch.zeros_like(table)
+        for step, share in zip(ctx.steps, _corner_shares(weights, right, down), strict=True):
+            share = share.flatten().index_select(0, order)
+            part = F.embedding_bag(bags, gradient, starts, mode="sum", per_sample_weights=share)
+            of_table[step:] += part[: len(table) - step]
+
+        upper_left, upper_right, lower_left, lower_right = (
+            _dot_products(gradient, table[step:], rows).view_as(weights) for step in ctx.steps
+        )
+        upper, lower = upper_left.lerp(upper_right, right), lower_left.lerp(lower_right, right)
+        of_right = (upper_right - upper_left).lerp_(lower_right - lower_left, down).mul_(weights)
+        of_down = (lower - upper).mul_(weights)
+        return of_table, None, None, upper.lerp_(lower, down), of_right, of_down

@@ -30,11 +30,19 @@ class LayerShape:
         return DeformableAttention(self.width, self.heads, self.levels, self.points, box_anchors)
 
 
+class _OnRows(nn.Sequential):
+    """On more than two axes a linear layer gives a view, and an in-place ReLU on a view costs
+    the backward pass several copies."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return super().forward(values.flatten(0, -2)).unflatten(0, values.shape[:-1])
+
+
 def mlp(*widths: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers[:-1])
+    return _OnRows(*layers[:-1])
 
 
 class Residual(nn.Module):
