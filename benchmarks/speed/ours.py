@@ -36,4 +36,4 @@ def predict(config: str, inputs: Inputs) -> Job:
 def train_step(config: str, inputs: Inputs) -> Job:
     trainer = _trainer(config, inputs)
     batches = iter(trainer.loader)
-    return lambda: trainer.step(next(batches))
+    return lambda: (trainer.step(next(batches)), trainer.step.read_losses())

@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--short-side", type=int, metavar="PIXELS", help="resize to this; smaller is faster")
     add("--float32", action="store_true", help="no lower precision, even where it is faster")
+    add("--compile", action="store_true", help="torch.compile, for long runs; needs a C++ compiler")
     outputs = parser.add_argument_group("more or less output")
     add = outputs.add_argument
     drawing = outputs.add_mutually_exclusive_group().add_argument
@@ -67,8 +68,9 @@ def run(args: argparse.Namespace) -> int | None:
 
     # Labelled pictures are there to be scored, and scores must not depend on the hardware.
     labelled = bool(inputs.dataset and any(one["relations"] for one in inputs.dataset.records))
+    settings |= {"float32": args.float32 or labelled, "compile": args.compile}
     summary = predict(
-        Predictor(args.weights, args.device, **settings, float32=args.float32 or labelled),
+        Predictor(args.weights, args.device, **settings),
         inputs,
         args.output,
         pictures=not args.no_pictures,

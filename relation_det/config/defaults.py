@@ -119,6 +119,8 @@ def _shared_keys() -> CfgNode:
     keys.TRAIN.MEGAPIXELS_PER_PASS = 0.0
     # Accept pictures with more targets than there are queries, and learn those that match best.
     keys.TRAIN.ALLOW_EXTRA_TARGETS = False
+    # Run the encoders through `torch.compile`, which needs a C++ compiler.
+    keys.TRAIN.COMPILE = False
     keys.TRAIN.KEEP_CHECKPOINTS = 3
     # Keep `model_best.pth` by this metric of the first test set, such as "rel/k1/R@50".
     keys.TRAIN.BEST_METRIC = ""

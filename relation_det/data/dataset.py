@@ -1,6 +1,6 @@
 """The one shape that every reader yields."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -73,6 +73,15 @@ class RelationDataset:
 def plain_name(name: str) -> str:
     """A class name without what varies between datasets: letter case, and "_" for " "."""
     return " ".join(name.replace("_", " ").casefold().split())
+
+
+def ids_by_name(
+    names: Sequence[str], target_names: Sequence[str], target_ids: Sequence[int]
+) -> list[int | None]:
+    """The target's id for each name, or None. An exact match goes before a plain one."""
+    exact = dict(zip(target_names, target_ids, strict=True))
+    plain = {plain_name(name): id for name, id in exact.items()}
+    return [exact.get(name, plain.get(plain_name(name))) for name in names]
 
 
 def triplet_types(record: Record) -> list[TripletType]:

@@ -121,8 +121,12 @@ def _test_sample(
 def build_test_loader(
     cfg: CfgNode, dataset: RelationDataset, prepare: Callable[[Record], Sample] | None = None
 ) -> SampleLoader:
-    """This process's whole videos and photos, in order, one frame at a time."""
+    """This process's whole videos and photos, in order, one frame at a time.
+
+    A given `prepare` may run the model, so it is not sent to workers.
+    """
+    workers = 0 if prepare else cfg.DATALOADER.NUM_WORKERS
     share = share_of_clips(find_clips(dataset.records), comm.get_rank(), comm.get_world_size())
     prepare = prepare or partial(prepare_record, cfg)
     make = partial(_test_sample, prepare, _shared_records(dataset.records))
-    return SampleLoader(make, [[index] for index in share], cfg.DATALOADER.NUM_WORKERS)
+    return SampleLoader(make, [[index] for index in share], workers)

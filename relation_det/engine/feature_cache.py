@@ -13,7 +13,7 @@ import torch
 from detectron2.config import CfgNode
 
 from relation_det.data.dataset import Record
-from relation_det.data.mapper import prepare_record
+from relation_det.data.mapper import Sample, prepare_record, without_labels
 from relation_det.metrics.files import atomic_write
 from relation_det.modeling import RelationModel
 from relation_det.modeling.backbones.trunk import TrunkOutput
@@ -79,11 +79,16 @@ class FeatureCache:
             stored = safetensors.torch.load(entry.read_bytes())
             entry.touch()
             return _from_stored(stored)
-        output = self.model.run_trunk(prepare_record(self.cfg, record)["image"])
+        with torch.no_grad():
+            output = self.model.run_trunk(prepare_record(self.cfg, record)["image"])
         output = output._replace(features=output.features.permute(1, 2, 0).half())
         stored = {name: value.cpu().contiguous() for name, value in output._asdict().items()}
         self._write(entry, safetensors.torch.save(stored))
         return _from_stored(stored)
+
+    def sample(self, record: Record) -> Sample:
+        """The model's input for scoring a record."""
+        return without_labels(record) | {"trunk": self(record)}
 
     def _write(self, entry: Path, data: bytes) -> None:
         while self._room < len(data) and self._unused:

@@ -8,15 +8,10 @@ import torch.nn.functional as F
 from detectron2.config import CfgNode
 
 from relation_det.data.dataset import Record
-from relation_det.data.mapper import Augmented, RelationMapper, Sample, without_labels
+from relation_det.data.mapper import Augmented, RelationMapper
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.modeling.backbones.trunk import STRIDE, TrunkOutput
 from relation_det.modeling.boxes import from_corners, to_corners
-
-
-def cached_sample(cache: FeatureCache, record: Record) -> Sample:
-    """The model's input for scoring a record."""
-    return without_labels(record) | {"trunk": cache(record)}
 
 
 class FeatureMapper(RelationMapper):

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from detectron2.config import CfgNode
 
 from relation_det.data.catalog import load_dataset
-from relation_det.data.dataset import RelationDataset, types_in
+from relation_det.data.dataset import RelationDataset, ids_by_name, types_in
 from relation_det.data.problems import require_pictures, require_trainable
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.data.writer import to_scene_graph
-from relation_det.evaluation.rows import ids_by_name
 from relation_det.metrics import evaluate
 from relation_det.metrics.errors import InputError
 from relation_det.modeling.losses.targets import TargetBuilder

@@ -9,11 +9,13 @@ from pathlib import Path
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
+from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.preflight import check_test_sets
 from relation_det.engine.run_folder import RunFolder
 from relation_det.engine.scoring import Scores, build_evaluators, score_model
 from relation_det.engine.trainer import RelationTrainer
 from relation_det.metrics.errors import InputError
+from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.loading import load_exactly
 from relation_det.modeling.meta_arch import build_relation_model
 from relation_det.weights.sources import is_hub_name, read_trained
@@ -39,8 +41,9 @@ def evaluate_only(cfg: CfgNode) -> Scores:
     check_test_sets(cfg, checkpoint.vocabulary)
     model = build_relation_model(cfg, checkpoint.vocabulary)
     load_exactly(model, checkpoint.weights, weights)
+    cache = FeatureCache(cfg, model) if isinstance(model.backbone, FrozenTrunk) else None
     with _logging_to(logging.StreamHandler(sys.stdout)):
-        return score_model(cfg, model, build_evaluators(cfg, model))
+        return score_model(cfg, model, build_evaluators(cfg, model), cache)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Scoring a model on a config's test sets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,9 @@ from detectron2.config import CfgNode
 from detectron2.evaluation import inference_context, inference_on_dataset
 
 from relation_det.data.catalog import load_dataset
-from relation_det.data.dataset import Record
 from relation_det.data.loader import build_test_loader
 from relation_det.data.mapper import Sample
+from relation_det.engine.feature_cache import FeatureCache
 from relation_det.evaluation import RelationEvaluator
 from relation_det.modeling import RelationModel
 
@@ -51,10 +51,10 @@ def score_model(
     cfg: CfgNode,
     model: RelationModel,
     evaluators: dict[str, RelationEvaluator],
-    prepare: Callable[[Record], Sample] | None = None,
+    cache: FeatureCache | None = None,
 ) -> Scores:
     """Test set -> metric -> percent, on the main process."""
-    scores = {}
+    scores, prepare = {}, cache.sample if cache else None
     with inference_context(model):
         for name, evaluator in evaluators.items():
             loader = build_test_loader(cfg, load_dataset(name), prepare)

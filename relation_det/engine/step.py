@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from detectron2.config import CfgNode
@@ -20,6 +20,12 @@ from relation_det.modeling.losses.targets import Totals
 CPU_MEGAPIXELS = 0.6
 # A cautious guess for PST, the larger model, in float32.
 GPU_MEGAPIXELS_PER_GIB = 0.12
+
+
+class _Pass(NamedTuple):
+    pictures: list[str]
+    losses: dict[str, Tensor]
+    norm: Tensor  # of the whole step's gradient
 
 
 class _LossesAndState(nn.Module):
@@ -64,9 +70,10 @@ class TrainingStep:
         self.parameters = [one for group in optimizer.param_groups for one in group["params"]]
         # The temporal state of each of this process's lanes. It carries no gradient.
         self.states: dict[int, Tensor] = {}
+        self._unread: list[list[_Pass]] = []
 
-    def __call__(self, batch: Sequence[Sample]) -> dict[str, float]:
-        """The whole batch's losses. If they are not finite, the weights stay as they were."""
+    def __call__(self, batch: Sequence[Sample]) -> None:
+        """Waits for the device only to match. Call `read_losses` before trusting the weights."""
         counts = comm.all_gather(self.model.objective.targets.totals(batch))
         totals = Totals(*map(sum, zip(*counts, strict=True)))
         batch = [
@@ -78,26 +85,32 @@ class TrainingStep:
         parts = [self._run_pass(batch, lanes, totals, lanes is passes[-1]) for lanes in passes]
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.max_norm, foreach=True)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        pictures = [[batch[lane]["file_name"] for lane in lanes] for lanes in passes]
+        self._unread.append([_Pass(*one, norm) for one in zip(pictures, parts, strict=True)])
 
-        values = torch.stack([torch.stack([*part.values(), norm]) for part in parts]).tolist()
-        # With float16, the scaler skips a step whose gradients overflow.
-        checked = [row[:-1] if self.scaler.is_enabled() else row for row in values]
-        suspects = [
-            batch[lane]["file_name"]
-            for lanes, row in zip(passes, checked, strict=True)
-            for lane in lanes
-            if not math.isfinite(sum(row))
+    def read_losses(self) -> list[dict[str, float]]:
+        """The whole batch's losses in each step since the last call, on every process."""
+        unread, self._unread = self._unread, []
+        return [self._read_step(passes) for passes in unread]
+
+    def _read_step(self, passes: list[_Pass]) -> dict[str, float]:
+        own = [
+            (one.pictures, torch.stack([*one.losses.values(), one.norm]).tolist()) for one in passes
         ]
-        gathered = comm.all_gather((values, suspects))
-        if suspects := [name for _, names in gathered for name in names]:
+        rows = [row for part in comm.all_gather(own) for row in part]
+        # With float16, the scaler skips a step whose gradients overflow.
+        checked = slice(-1 if self.scaler.is_enabled() else None)
+        suspects = [
+            name for names, row in rows for name in names if not math.isfinite(sum(row[checked]))
+        ]
+        if suspects:
             raise InputError(
                 f"the loss or its gradient is not finite on {', '.join(suspects)}.\nThe last "
                 "checkpoint is intact: check these pictures, or lower SOLVER.BASE_LR, and --resume."
             )
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        rows = [row for own, _ in gathered for row in own]
-        return {name: sum(row[i] for row in rows) for i, name in enumerate(parts[0])}
+        return {name: sum(row[i] for _, row in rows) for i, name in enumerate(passes[0].losses)}
 
     def _run_pass(
         self, batch: Sequence[Sample], lanes: list[int], totals: Totals, is_last: bool

@@ -4,7 +4,6 @@ import logging
 import math
 import secrets
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from relation_det.data.mapper import RelationMapper
 from relation_det.data.mirroring import one_sided_predicates
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.feature_cache import FeatureCache
-from relation_det.engine.feature_mapper import FeatureMapper, cached_sample
+from relation_det.engine.feature_mapper import FeatureMapper
 from relation_det.engine.optimizer import build_optimizer, settle_schedule
 from relation_det.engine.preflight import (
     check_best_metric,
@@ -36,7 +35,7 @@ from relation_det.engine.scoring import Scores, build_evaluators, score_model
 from relation_det.engine.signals import on_stop_signals
 from relation_det.engine.step import TrainingStep
 from relation_det.modeling.backbones.trunk import FrozenTrunk
-from relation_det.modeling.hardware import reuse_freed_memory
+from relation_det.modeling.hardware import compile_encoders, reuse_freed_memory
 from relation_det.modeling.loading import load_exactly
 from relation_det.modeling.meta_arch import build_relation_model
 from relation_det.modeling.pretrained import initialize
@@ -82,6 +81,8 @@ class RelationTrainer(TrainerBase):
         elif cfg.MODEL.WEIGHTS:
             initialize(self.model, cfg.MODEL.WEIGHTS)
 
+        if cfg.MODEL.RELATION.TRAIN.COMPILE:
+            compile_encoders(self.model)
         self.optimizer = build_optimizer(cfg, self.model)
         self.scheduler = build_lr_scheduler(cfg, self.optimizer)
         self.step = TrainingStep(cfg, self.model, self.optimizer)
@@ -93,7 +94,12 @@ class RelationTrainer(TrainerBase):
         self.cache: FeatureCache | None = None
         mapper = self.build_mapper([record for dataset in datasets for record in dataset.records])
         temporal = self.model.state_shape is not None
+        if self.cache:
+            cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
         self.loader = build_train_loader(cfg, datasets, mapper, temporal, self.start_iter)
+        self.log_period = min(max(self.max_iter // LOG_LINES, 1), LONGEST_LOG_PERIOD)
+        # Reading the losses makes the host wait for a GPU.
+        self.reading_period = 1 if self.model.device.type == "cpu" else self.log_period
         self.register_hooks(self.build_hooks())
 
     def build_mapper(self, records: list[Record]) -> RelationMapper:
@@ -101,7 +107,6 @@ class RelationTrainer(TrainerBase):
         labels = {"vocabulary": self.model.vocabulary, "one_sided": one_sided}
         if not isinstance(self.model.backbone, FrozenTrunk):
             return RelationMapper(self.cfg, **labels)
-        self.cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
         self.cache = FeatureCache(self.cfg, self.model)
         self.cache.fill(records[comm.get_rank() :: comm.get_world_size()])
         return FeatureMapper(self.cfg, self.cache, **labels)
@@ -109,11 +114,10 @@ class RelationTrainer(TrainerBase):
     def build_hooks(self) -> list[HookBase]:
         if not comm.is_main_process():
             return []
-        period = min(max(self.max_iter // LOG_LINES, 1), LONGEST_LOG_PERIOD)
         self.folder.path.mkdir(parents=True, exist_ok=True)
         PathManager.set_logging(False)  # iopath's telemetry hook fails, and prints a traceback
         writers = default_writers(self.cfg.OUTPUT_DIR, self.max_iter)
-        return [hooks.IterationTimer(), hooks.PeriodicWriter(writers, period)]
+        return [hooks.IterationTimer(), hooks.PeriodicWriter(writers, self.log_period)]
 
     def train(self) -> Scores:
         """The last scores. SIGTERM and Ctrl-C save, and raise `KeyboardInterrupt`."""
@@ -152,9 +156,15 @@ class RelationTrainer(TrainerBase):
         start = time.perf_counter()
         batch = next(self._batches)
         self.storage.put_scalar("data_time", time.perf_counter() - start)
-        losses = self.step(batch)
-        self.storage.put_scalars(total_loss=sum(losses.values()), **losses)
+        self.step(batch)
         self.storage.put_scalar("lr", self.optimizer.param_groups[0]["lr"], smoothing_hint=False)
+        if (self.iter + 1) % self.reading_period == 0 or self.iter + 1 == self.max_iter:
+            self._record_losses()
+
+    def _record_losses(self) -> None:
+        """Raises if one is not finite, so it comes before every save."""
+        for losses in self.step.read_losses():
+            self.storage.put_scalars(total_loss=sum(losses.values()), **losses)
         for history in self.storage.histories().values():
             del history.values()[:-HISTORY_LENGTH]
 
@@ -172,6 +182,7 @@ class RelationTrainer(TrainerBase):
             raise KeyboardInterrupt
 
     def _save_for_resuming(self) -> None:
+        self._record_losses()
         checkpoint = self._checkpoint()
         checkpoint.training = self.step.state_dict() | {"steps": self.iter, "best": self.best_score}
         if comm.is_main_process():
@@ -187,8 +198,8 @@ class RelationTrainer(TrainerBase):
             logger.info("Saved %s", path)
 
     def _score(self) -> None:
-        prepare = partial(cached_sample, self.cache) if self.cache else None
-        self.scores = score_model(self.cfg, self.model, self.evaluators, prepare)
+        self._record_losses()
+        self.scores = score_model(self.cfg, self.model, self.evaluators, self.cache)
         self.storage.iter = self.iter  # writers skip a step that they have written
         for name, metrics in self.scores.items():
             prefix = f"{name}/" if len(self.scores) > 1 else ""

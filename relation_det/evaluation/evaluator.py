@@ -11,8 +11,9 @@ from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
 from relation_det.data.catalog import load_dataset
+from relation_det.data.dataset import ids_by_name
 from relation_det.data.writer import to_scene_graph
-from relation_det.evaluation.rows import ids_by_name, prediction_rows
+from relation_det.evaluation.rows import prediction_rows
 from relation_det.metrics.arrays import column
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.files import JsonText, atomic_write, json_text

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from relation_det.data.dataset import plain_name
 from relation_det.metrics.arrays import Array, best_first
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.protocols import PROTOCOLS
@@ -20,15 +19,6 @@ _SELECTIONS = {
     if isinstance(protocol, RecallProtocol)
     for mode in protocol.modes
 }
-
-
-def ids_by_name(
-    names: Sequence[str], target_names: Sequence[str], target_ids: Sequence[int]
-) -> list[int | None]:
-    """The target's id for each name, or None. An exact match goes before a plain one."""
-    exact = dict(zip(target_names, target_ids, strict=True))
-    plain = {plain_name(name): id for name, id in exact.items()}
-    return [exact.get(name, plain.get(plain_name(name))) for name in names]
 
 
 def prediction_rows(

@@ -21,7 +21,7 @@ from relation_det.inference.settings import FPS, MAX_RELATIONS, check_settings
 from relation_det.inference.tracking import Tracker
 from relation_det.metrics.errors import InputError
 from relation_det.modeling.attention_maps import attention_maps
-from relation_det.modeling.hardware import mixed_precision_type
+from relation_det.modeling.hardware import compile_encoders, mixed_precision_type
 
 Picture = Source | np.ndarray | Image.Image
 T = TypeVar("T")
@@ -45,6 +45,7 @@ class Predictor:
         max_relations: the most relations in a graph.
         fps: how many frames of each second of a video file to use; None for all.
         float32: never use a faster, lower precision, even where the hardware has one.
+        compile: run the encoders through `torch.compile`, which needs a C++ compiler.
     """
 
     def __init__(
@@ -57,11 +58,14 @@ class Predictor:
         max_relations: int = MAX_RELATIONS,
         fps: float | None = FPS,
         float32: bool = False,
+        compile: bool = False,
     ) -> None:
         check_settings(short_side, min_score, max_relations, fps)
         from relation_det.modeling import load_model
 
         self.model = load_model(weights, device)
+        if compile:
+            compile_encoders(self.model)
         self.vocabulary = self.model.vocabulary
         self.min_score, self.max_relations, self.fps = min_score, max_relations, fps
         self._cfg = self.model.cfg.clone()

@@ -4,6 +4,9 @@ import ctypes
 import platform
 
 import torch
+from torch import nn
+
+from relation_det.modeling.layers.transformer import EncoderLayer
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -17,6 +20,13 @@ def mixed_precision_type(device: torch.device) -> torch.dtype | None:
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return None
+
+
+def compile_encoders(model: nn.Module) -> None:
+    """Their layers share one program, for pictures of any size. Weights keep their names."""
+    for layer in model.modules():
+        if isinstance(layer, EncoderLayer):
+            layer.compile(dynamic=True)
 
 
 def reuse_freed_memory() -> None:

@@ -60,6 +60,7 @@ class RelationModel(nn.Module):
         vocabulary: Vocabulary,
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
+        with_thumbnail: bool,
         config: CfgNode,
     ) -> None:
         super().__init__()
@@ -67,7 +68,7 @@ class RelationModel(nn.Module):
         self.backbone, self.tokenizer, self.network = backbone, tokenizer, network
         self.strides = {name: backbone.output_shape()[name].stride for name in in_features}
         self.objective, self.reader = objective, reader
-        self.vocabulary, self.cfg = vocabulary, config
+        self.vocabulary, self.with_thumbnail, self.cfg = vocabulary, with_thumbnail, config
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
@@ -93,6 +94,7 @@ class RelationModel(nn.Module):
             "vocabulary": vocabulary,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
+            "with_thumbnail": keys.SEEDING.COLOURS,
             "config": cfg.clone(),
         }
 
@@ -160,7 +162,7 @@ class RelationModel(nn.Module):
         features = self.backbone(pixels)
         extents = None if sizes is None else [(sizes / s).ceil() for s in self.strides.values()]
         tokens = self.tokenizer([features[name] for name in self.strides], extents)
-        if not self.cfg.MODEL.RELATION.SEEDING.COLOURS:
+        if not self.with_thumbnail:
             return tokens
         small = [F.interpolate(image[None], THUMBNAIL_SIZE, mode="bilinear") for image in images]
         return tokens._replace(thumbnail=torch.cat(small))
@@ -168,7 +170,8 @@ class RelationModel(nn.Module):
     def _trunk_tokens(self, batch: Sequence[Sample]) -> Tokens:
         outputs = [one.get("trunk") or self.run_trunk(one["image"]) for one in batch]
         maps, *found = (
-            [one.to(self.device) for one in field] for field in zip(*outputs, strict=True)
+            [one.to(self.device, non_blocking=True) for one in field]
+            for field in zip(*outputs, strict=True)
         )
         features, sizes = stack_padded([self.backbone.completed(one) for one in maps])
         tokens = self.tokenizer([features], None if sizes is None else [sizes])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from detectron2.data.datasets.builtin_meta import COCO_CATEGORIES
 
-from relation_det.data.dataset import plain_name
+from relation_det.data.dataset import ids_by_name, plain_name
 
 _COCO_NAMES = {entry["id"]: entry["name"] for entry in COCO_CATEGORIES if entry["isthing"]}
 COCO_CLASSES = [_COCO_NAMES.get(id, "") for id in range(91)]
@@ -38,11 +38,6 @@ _COCO_NAME_OF = {other: name for name, others in _OTHER_NAMES.items() for other 
 
 def rows_by_name(names: Sequence[str], known: Sequence[str]) -> list[int | None]:
     """Each name's position in `known`, or that of the COCO class that it is another word for."""
-    exact = {name: row for row, name in enumerate(known) if name}
-    loose = {plain_name(name): row for name, row in exact.items()}
-    return [
-        exact.get(
-            name, loose.get(plain_name(name), loose.get(_COCO_NAME_OF.get(plain_name(name), "")))
-        )
-        for name in names
-    ]
+    coco_names = [_COCO_NAME_OF.get(plain_name(name), name) for name in names]
+    own, other = (ids_by_name(some, known, range(len(known))) for some in (names, coco_names))
+    return [second if first is None else first for first, second in zip(own, other, strict=True)]

@@ -13,6 +13,7 @@ from relation_det.data.catalog import load_dataset
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper
+from relation_det.engine.run import evaluate_only
 from relation_det.engine.trainer import RelationTrainer
 from relation_det.modeling.backbones.trunk import STRIDE, TrunkOutput
 from relation_det.modeling.boxes import from_corners
@@ -110,8 +111,9 @@ def test_a_finetuned_model_predicts_from_pixels_what_it_scored_from_the_cache(
 ):
     data = str(drawn_clips.with_name("two_frames.json"))
     settings = ["DATASETS.TRAIN", data, "DATASETS.TEST", data, "SOLVER.MAX_ITER", 3]
-    trainer = RelationTrainer(config(name, tmp_path, *settings, "OUTPUT_DIR", tmp_path / "run"))
-    trainer.train()
+    cfg = config(name, tmp_path, *settings, "OUTPUT_DIR", tmp_path / "run")
+    trainer = RelationTrainer(cfg)
+    assert trainer.train() == evaluate_only(cfg)
     assert trainer.model.vocabulary == Vocabulary.of([load_dataset(data)])
     row = json.loads((tmp_path / "run/inference/predictions.json").read_text())[0]
     predictor = Predictor(tmp_path / "run/model_final.pth", min_score=0)

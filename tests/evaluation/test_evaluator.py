@@ -7,22 +7,22 @@ import pytest
 import torch
 from detectron2.structures import Boxes, Instances
 
+from relation_det.data.dataset import ids_by_name
 from relation_det.evaluation import RelationEvaluator
-from relation_det.evaluation.rows import ids_by_name, prediction_rows
+from relation_det.evaluation.rows import prediction_rows
 from relation_det.metrics import PROTOCOLS, InputError, evaluate
 from tests.metrics.scenes import (
     HORSE,
     LEFT,
     PERSON,
     RIDE,
+    RIDER,
     RIGHT,
     perfect_rows,
     random_case,
     row,
     scene,
 )
-
-RIDER = LEFT, PERSON, RIDE, HORSE, RIGHT
 
 
 def model_output(truth, rows):

@@ -5,6 +5,7 @@ import random
 PERSON, HORSE, HAT = 0, 1, 2
 RIDE, WEAR, NEAR = 0, 1, 2
 LEFT, MIDDLE, RIGHT, FAR = ([x, 0, 10, 10] for x in (0, 20, 40, 900))
+RIDER = LEFT, PERSON, RIDE, HORSE, RIGHT
 
 
 def scene(*images):

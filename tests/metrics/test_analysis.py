@@ -21,6 +21,7 @@ from tests.metrics.scenes import (
     NEAR,
     PERSON,
     RIDE,
+    RIDER,
     RIGHT,
     perfect_rows,
     random_case,
@@ -28,7 +29,6 @@ from tests.metrics.scenes import (
     scene,
 )
 
-RIDER = LEFT, PERSON, RIDE, HORSE, RIGHT
 CLUTTER = [row(FAR, HAT, NEAR, HAT, FAR, score=1)] * 50
 SECOND_CHOICE = row(*RIDER) | {"predicate_ids": [NEAR, RIDE], "predicate_scores": [0.9, 0.8]}
 CASES = [

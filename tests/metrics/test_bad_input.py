@@ -13,9 +13,7 @@ from hypothesis import strategies as st
 
 from relation_det.metrics import PROTOCOLS, InputError, analyze, evaluate
 from relation_det.metrics.files import JsonText, atomic_write
-from tests.metrics.scenes import HORSE, LEFT, PERSON, RIDE, RIGHT, perfect_rows, row, scene
-
-RIDER = LEFT, PERSON, RIDE, HORSE, RIGHT
+from tests.metrics.scenes import HORSE, LEFT, PERSON, RIDE, RIDER, RIGHT, perfect_rows, row, scene
 
 
 def inputs():

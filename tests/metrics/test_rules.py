@@ -5,10 +5,9 @@ from pathlib import Path
 import pytest
 
 from relation_det.metrics import evaluate
-from tests.metrics.scenes import FAR, HORSE, LEFT, NEAR, PERSON, RIDE, RIGHT, row, scene
+from tests.metrics.scenes import FAR, HORSE, LEFT, NEAR, PERSON, RIDE, RIDER, RIGHT, row, scene
 
 STORED = Path(__file__).parent / "stored"
-RIDER = LEFT, PERSON, RIDE, HORSE, RIGHT
 
 
 # "ride" is found. The hat's box is four times too large. "feed" is its pair's second predicate,

@@ -80,12 +80,19 @@ def _corner_shares(weights: Tensor, right: Tensor, down: Tensor) -> list[Tensor]
     return [upper.sub_(upper_right), upper_right, lower.sub_(lower_right), lower_right]
 
 
-def _dot_products(bags: Tensor, table: Tensor, rows: Tensor) -> Tensor:
+def dots_by_autograd(bags: Tensor, table: Tensor, rows: Tensor) -> Tensor:
     """(bags, size): each of `bags` (bags, C) times each of its `rows` of the table."""
-    if not table.is_cpu:
-        return torch.bmm(F.embedding(rows, table), bags[..., None])[..., 0]
+    with torch.enable_grad():
+        ones = bags.new_ones(rows.shape, requires_grad=True)
+        sums = F.embedding_bag(rows, table.detach(), mode="sum", per_sample_weights=ones)
+    return torch.autograd.grad(sums, ones, bags)[0]
+
+
+def dots_by_sparse_product(bags: Tensor, table: Tensor, rows: Tensor) -> Tensor:
+    """The same, twice as fast on a CPU."""
     starts = torch.arange(0, rows.numel() + 1, rows.shape[1], dtype=rows.dtype)
-    with warnings.catch_warnings(action="ignore"):  # "sparse tensors are in beta"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # "sparse tensors are in beta"
         pattern = torch.sparse_csr_tensor(
             starts, rows.flatten(), bags.new_zeros(rows.numel()), (len(bags), len(table))
         )
@@ -95,8 +102,7 @@ def _dot_products(bags: Tensor, table: Tensor, rows: Tensor) -> Tensor:
 class _BilinearBags(torch.autograd.Function):
     """Sums each bag's samples. A sample's four neighbours lie `steps` after its row.
 
-    `embedding_bag`'s own backward pass takes five times as long, as it sorts each corner anew and
-    makes one call for each dot product.
+    `embedding_bag`'s own backward pass takes five times as long, as it sorts each corner anew.
     """
 
     @staticmethod
@@ -124,8 +130,9 @@ class _BilinearBags(torch.autograd.Function):
             part = F.embedding_bag(bags, gradient, starts, mode="sum", per_sample_weights=share)
             of_table[step:] += part[: len(table) - step]
 
+        dots = dots_by_sparse_product if table.is_cpu else dots_by_autograd
         upper_left, upper_right, lower_left, lower_right = (
-            _dot_products(gradient, table[step:], rows).view_as(weights) for step in ctx.steps
+            dots(gradient, table[step:], rows).view_as(weights) for step in ctx.steps
         )
         upper, lower = upper_left.lerp(upper_right, right), lower_left.lerp(lower_right, right)
         of_right = (upper_right - upper_left).lerp_(lower_right - lower_left, down).mul_(weights)

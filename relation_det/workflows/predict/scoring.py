@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from detectron2.structures import Instances
 
-from relation_det.data.dataset import Record, RelationDataset, types_in
+from relation_det.data.dataset import Record, RelationDataset, ids_by_name, types_in
 from relation_det.data.writer import to_scene_graph
-from relation_det.evaluation.rows import ids_by_name, prediction_rows
+from relation_det.evaluation.rows import prediction_rows
 from relation_det.inference.graph import Relation, SceneGraph
 from relation_det.metrics.errors import InputError
 from relation_det.metrics.failures import find_failures
