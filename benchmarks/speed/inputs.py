@@ -1,4 +1,4 @@
-"""A photo with annotations, in VRD's numbers of classes."""
+"""A photo with annotations in VRD's numbers of classes, a folder of photos and a video."""
 
 import json
 from dataclasses import dataclass
@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from relation_det.visualization.video import video_writer
+
 BOXES = [[10 + 25 * n, 20 + 15 * n, 60, 40 + 10 * n] for n in range(8)]
 THINGS, PREDICATES = 100, 70
+PICTURES, FPS = 8, 5
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,15 @@ class Inputs:
 
     @property
     def photo(self) -> Path:
-        return self.folder / "photo.jpg"
+        return self.photos / "0.jpg"
+
+    @property
+    def photos(self) -> Path:
+        return self.folder / "photos"
+
+    @property
+    def video(self) -> Path:
+        return self.folder / "video.mp4"
 
     @property
     def annotations(self) -> Path:
@@ -29,13 +40,18 @@ class Inputs:
 
     def write(self) -> None:
         width, height = self.short_side * 4 // 3, self.short_side
-        blobs = np.random.default_rng(0).integers(256, size=(30, 40, 3), dtype=np.uint8)
-        Image.fromarray(blobs).resize((width, height)).save(self.photo)
+        blobs = np.random.default_rng(0).integers(256, size=(PICTURES, 30, 40, 3), dtype=np.uint8)
+        self.photos.mkdir(exist_ok=True)
+        with self.video.open("wb") as video, video_writer(video, FPS) as add_frame:
+            for number, pixels in enumerate(blobs):
+                picture = Image.fromarray(pixels).resize((width, height))
+                picture.save(self.photos / f"{number}.jpg")
+                add_frame(np.array(picture), number / FPS)
         pairs = [(n, (n + 1) % len(BOXES)) for n in range(len(BOXES))]
         file = {
             "categories": [{"id": n, "name": f"thing {n}"} for n in range(THINGS)],
             "rel_categories": [{"id": n, "name": f"predicate {n}"} for n in range(PREDICATES)],
-            "images": [{"id": 1, "file_name": self.photo.name, "width": width, "height": height}],
+            "images": [{"id": 1, "file_name": "photos/0.jpg", "width": width, "height": height}],
             "annotations": [
                 {"id": n, "image_id": 1, "category_id": n, "bbox": box}
                 for n, box in enumerate(BOXES)

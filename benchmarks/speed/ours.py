@@ -1,11 +1,13 @@
 """What users call. Each function prepares a job, and returns it for timing."""
 
-from collections.abc import Callable
+import subprocess
+import sys
 from tempfile import mkdtemp
 
 from benchmarks.speed.inputs import Inputs
+from benchmarks.speed.timing import Job
 
-Job = Callable[[], object]
+STARTER = "starter"
 
 
 def _trainer(config: str, inputs: Inputs):
@@ -18,12 +20,20 @@ def _trainer(config: str, inputs: Inputs):
     return RelationTrainer(load_config(config, settings))
 
 
-def save_untrained(config: str, inputs: Inputs) -> Job:
+def write_model(config: str, inputs: Inputs, onnx: bool = False) -> None:
+    """As training would start it, since speed does not depend on the weights."""
+    from relation_det.inference.export import export
     from relation_det.weights.checkpoint import Checkpoint
+    from relation_det.weights.sources import read_trained
 
-    model = _trainer(config, inputs).model
-    checkpoint = Checkpoint(model.state_dict(), model.cfg, model.vocabulary)
-    return lambda: checkpoint.save(inputs.weights(config))
+    path = inputs.weights(config)
+    if config == STARTER:
+        read_trained(STARTER)  # downloads its trunk
+    elif not path.exists():
+        model = _trainer(config, inputs).model
+        Checkpoint(model.state_dict(), model.cfg, model.vocabulary).save(path)
+    if onnx and not path.with_suffix(".onnx").exists():
+        export(path, path.with_suffix(".onnx"))
 
 
 def predict(config: str, inputs: Inputs) -> Job:
@@ -31,6 +41,26 @@ def predict(config: str, inputs: Inputs) -> Job:
 
     predictor = Predictor(inputs.weights(config), short_side=inputs.short_side)
     return lambda: predictor(inputs.photo)
+
+
+def predict_in_onnx(config: str, inputs: Inputs) -> Job:
+    import numpy as np
+    import onnxruntime
+    from PIL import Image
+
+    options = onnxruntime.SessionOptions()
+    # Its threads would otherwise spin on into the peer's turn.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(inputs.weights(config).with_suffix(".onnx"), options)
+    return lambda: session.run(None, {"image": np.array(Image.open(inputs.photo))})
+
+
+def command(config: str, inputs: Inputs, source: str) -> Job:
+    """With its default outputs: JSON, annotated pictures or video, and the page."""
+    words = [sys.executable, "-m", "relation_det", "predict", getattr(inputs, source)]
+    words += ["--short-side", str(inputs.short_side), "--output", mkdtemp(dir=inputs.folder)]
+    words += [] if config == STARTER else ["--weights", inputs.weights(config)]
+    return lambda: subprocess.run(words, check=True, capture_output=True)
 
 
 def train_step(config: str, inputs: Inputs) -> Job:
