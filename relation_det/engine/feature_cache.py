@@ -14,6 +14,7 @@ from detectron2.config import CfgNode
 
 from relation_det.data.dataset import Record
 from relation_det.data.mapper import Sample, prepare_record, without_labels
+from relation_det.data.pictures import source_file
 from relation_det.metrics.files import atomic_write
 from relation_det.modeling import RelationModel
 from relation_det.modeling.backbones.trunk import TrunkOutput
@@ -47,7 +48,7 @@ class FeatureCache:
         self._room = int(keys.CACHE_GIGABYTES * 1e9) - sum(self._unused.values())
 
     def _entry(self, record: Record) -> Path:
-        source = Path(record.get("video_file") or record["file_name"]).resolve()
+        source = Path(source_file(record)).resolve()
         status = source.stat()
         # The time of change, unlike that of modification, survives no copy and no `touch`.
         picture = [source, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

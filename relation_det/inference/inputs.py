@@ -13,7 +13,7 @@ import numpy as np
 from relation_det.data.builtin import BUILTIN
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import Record, RelationDataset
-from relation_det.data.pictures import PICTURE_SUFFIXES, read_frame, read_picture
+from relation_det.data.pictures import PICTURE_SUFFIXES, read_frame, read_picture, source_file
 from relation_det.data.video import VIDEO_SUFFIXES, read_video, video_info
 from relation_det.inference.output_folder import LEDGER, written_files
 from relation_det.metrics.errors import InputError
@@ -78,7 +78,7 @@ class Inputs(NamedTuple):
     def files(self) -> Iterator[Path]:
         for clip in self.clips:
             yield clip.path
-            yield from (Path(each.get("video_file") or each["file_name"]) for each in clip.records)
+            yield from (Path(source_file(each)) for each in clip.records)
 
 
 def find_inputs(sources: Sequence[Source]) -> Inputs:

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from relation_det.metrics.arrays import Array, Index, column, first_of_each, to_array
 from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import JsonText, json_text
+from relation_det.metrics.files import JsonText
 
 # The bounds keep areas, products of three scores and packed class keys from overflowing.
 MAX_CLASSES = 100_000
@@ -123,12 +123,8 @@ class Links(NamedTuple):
     known: Array  # (2, entries): image, class
 
 
-def read_scene_graph(source: Any) -> SceneGraphFile:
-    """A scene graph from a path or a loaded object, with its types and references checked."""
-    return read_linked(json_text(source, "ground truth"))[0]
-
-
 def read_linked(text: JsonText) -> tuple[SceneGraphFile, Links]:
+    """A scene graph, with its types and references checked."""
     if re.match(rb"\s*\[", text.data):
         raise InputError(
             f"{text.name}: holds a list, as predictions do, but ground truth is an object with "
