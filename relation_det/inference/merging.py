@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 from detectron2.structures import Instances
+from torch import Tensor
 
 from relation_det.inference.graph import Entity, Relation, SceneGraph
-from relation_det.inference.settings import MAX_RELATIONS, SCORE_FLOOR, SHARE_OF_BEST_SCORE
+from relation_det.inference.settings import (
+    MAX_RELATIONS,
+    SCORE_FLOOR,
+    SHARE_OF_BEST_SCORE,
+    UNSEEN_SCORE_FLOOR,
+)
 from relation_det.metrics.overlaps import area, iou, shared_area
 
 SAME_ENTITY_IOU = 0.5
@@ -35,6 +41,7 @@ def build_graph(
     if min_score is None:
         best = float(scores.max()) if len(scores) else 0.0
         min_score = max(SCORE_FLOOR, SHARE_OF_BEST_SCORE * best)
+        scores = _without_weak_unseen(scores, pairs, vocabulary)
     candidates = min(len(scores), max(_CANDIDATES, 10 * max_relations))
     min_score = max([min_score, *scores.topk(candidates).values[-1:].tolist()])
     passing = torch.nonzero((scores >= min_score) & (scores > 0))[:, 0]
@@ -57,6 +64,18 @@ def build_graph(
     height, width = pairs.image_size
     graph = SceneGraph(int(width), int(height)).with_relations(relations.values())
     return graph.with_ids(range(1, len(graph.entities) + 1))
+
+
+def _without_weak_unseen(scores: Tensor, pairs: Instances, vocabulary: Any) -> Tensor:
+    """`scores` (pairs * predicates), with 0 for unsure triplets of types not seen in training."""
+    weak = torch.nonzero((scores >= SCORE_FLOOR) & (scores < UNSEEN_SCORE_FLOOR))[:, 0]
+    if not (len(weak) and vocabulary.triplet_counts):
+        return scores
+    seen = {row[:3] for row in vocabulary.triplet_counts}
+    width = len(vocabulary.predicate_classes)
+    parts = pairs.subject_classes[weak // width], weak % width, pairs.object_classes[weak // width]
+    unseen = [tuple(triplet) not in seen for triplet in torch.stack(parts, 1).tolist()]
+    return scores.index_fill(0, weak[torch.tensor(unseen)], 0)
 
 
 def _echoes(relation: Relation, better: Relation) -> bool:

@@ -9,6 +9,8 @@ MAX_RELATIONS = 10
 # A model's scores may peak near 1 or near 0.02, so the default threshold follows each
 # picture's best triplet. The floor keeps a picture with nothing in it empty.
 SHARE_OF_BEST_SCORE, SCORE_FLOOR = 0.3, 0.01
+# A weak triplet of a type that training never showed is nearly always nonsense.
+UNSEEN_SCORE_FLOOR = 0.05
 
 
 def check_settings(

@@ -19,13 +19,16 @@ RED, GREEN, BLUE = (220, 20, 20), (20, 220, 20), (20, 20, 220)
 RED_BOX, BLUE_BOX = (10, 10, 50, 40), (100, 60, 150, 110)
 
 
-def vocabulary(things=("red", "green", "blue"), predicates=("left of", "above"), reversed_=()):
+def vocabulary(
+    things=("red", "green", "blue"), predicates=("left of", "above"), reversed_=(), seen=()
+):
     return SimpleNamespace(
         thing_classes=list(things),
         predicate_classes=list(predicates),
         thing_ids=[10 * (at + 1) for at in range(len(things))],
         predicate_ids=[7 + at for at in range(len(predicates))],
         predicate_groups=[],
+        triplet_counts=list(seen),
         reversed_predicates=list(reversed_),
     )
 

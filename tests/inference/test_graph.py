@@ -60,6 +60,15 @@ def test_the_default_threshold_suits_sure_and_unsure_models(scores, kept):
     assert len(build_graph(make_pairs(rows), NAMES, min_score=0)) == 3
 
 
+@pytest.mark.parametrize(
+    ("score", "min_score", "shown"), [(0.04, None, "horse"), (0.06, None, "hat"), (0.04, 0, "hat")]
+)
+def test_by_default_an_unsure_triplet_must_be_of_a_type_seen_in_training(score, min_score, shown):
+    names = vocabulary(NAMES.thing_classes, NAMES.predicate_classes, seen=[(0, 0, 1, 5)])
+    rows = [(0, PERSON, 2, HORSE, [score, 0]), (0, PERSON, 1, HORSE, [0.03, 0])]
+    assert [each.object.name for each in build_graph(make_pairs(rows), names, min_score)] == [shown]
+
+
 def test_one_box_keeps_one_class_unless_a_pair_relates_the_two():
     rows = [
         (0, PERSON, 1, HORSE, [0.9, 0]),
@@ -93,6 +102,7 @@ def test_reversed_predicates_read_object_first():
     boxes = [{"bbox": PERSON, "category_id": 0}, {"bbox": HORSE, "category_id": 1}]
     record = {"file_name": "a.jpg", "width": 100, "height": 100, "annotations": boxes}
     record["relations"] = [(0, 0, 1), (0, 1, 1), (0, 1, 1)]
+    del names.triplet_counts
     for graph in predicted, SceneGraph.from_record(record, RelationDataset([], **vars(names))):
         assert [(r.subject.name, r.predicate) for r in graph] == [
             ("chair", "beneath"),
