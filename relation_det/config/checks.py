@@ -64,6 +64,9 @@ def _problems(cfg: CfgNode) -> list[str]:
             shared.HIDDEN_DIM % 4 or shared.HIDDEN_DIM % shared.ATTENTION_HEADS
         ),
         "MODEL.RELATION.DROPOUT must be from 0 to 1": not 0 <= shared.DROPOUT <= 1,
+        "MODEL.RELATION.DUPLICATE_FACTOR must be from 0 to 1": (
+            not 0 <= shared.DUPLICATE_FACTOR <= 1
+        ),
         f"{entities} MODEL.RELATION.SEEDING.ENTITIES make fewer pairs than NUM_QUERIES": (
             seeded and entities * (entities - 1) < shared.NUM_QUERIES
         ),

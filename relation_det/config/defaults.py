@@ -57,6 +57,8 @@ def _shared_keys() -> CfgNode:
     keys.CLASSES_PER_BOX = 1
     # How strongly predictions favour the predicates that are common between their two classes.
     keys.FREQUENCY_PRIOR = 0.0
+    # Scales the scores of a pair that repeats a better one's triplet and boxes. 0 is pair NMS.
+    keys.DUPLICATE_FACTOR = 1.0
     # Channels at strides 2, 4, 8, ... of `build_small_backbone`.
     keys.SMALL_BACKBONE_CHANNELS = (16, 32, 64, 64)
 

@@ -114,7 +114,7 @@ class Builder:
     def reader(self, prefixes: list[str]) -> PairReader:
         keys = self.keys
         options = keys.MASK_INVALID_TRIPLETS, keys.CLASSES_PER_BOX, keys.FREQUENCY_PRIOR
-        return PairReader(self.vocabulary, self.labels, prefixes, *options)
+        return PairReader(self.vocabulary, self.labels, prefixes, *options, keys.DUPLICATE_FACTOR)
 
     def parts(self) -> dict[str, Any]:
         """The meta-architecture's `network`, `objective` and `reader`."""

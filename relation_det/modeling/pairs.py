@@ -7,9 +7,11 @@ from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 
 from relation_det.data.vocabulary import Vocabulary
-from relation_det.modeling.boxes import to_corners
+from relation_det.modeling.boxes import from_corners, iou, to_corners
 from relation_det.modeling.frequency import FrequencyPrior
 from relation_det.modeling.layers.heads import LabelSpace, Outputs
+
+DUPLICATE_IOU = 0.4
 
 
 class Pairs(NamedTuple):
@@ -23,10 +25,24 @@ class Pairs(NamedTuple):
     object_scores: Tensor
     predicate_scores: Tensor  # (B, M, predicates)
 
+    def best_scores(self) -> Tensor:
+        """(B, M): of each row's best triplet."""
+        return self.subject_scores * self.object_scores * self.predicate_scores.amax(-1)
+
     def ranking(self) -> Tensor:
         """(B, M): the rows, best first."""
-        scores = self.subject_scores * self.object_scores * self.predicate_scores.amax(-1)
+        scores = self.best_scores()
         return scores.topk(scores.shape[1]).indices
+
+    def duplicates(self) -> Tensor:
+        """(B, M): whether a better row has the same best triplet, on much the same two boxes."""
+        scores = self.best_scores()
+        repeats = scores[:, :, None] < scores[:, None]
+        for labels in self.subject_classes, self.object_classes, self.predicate_scores.argmax(-1):
+            repeats = repeats & (labels[:, :, None] == labels[:, None])
+        for boxes in map(from_corners, (self.subject_boxes, self.object_boxes)):
+            repeats = repeats & (iou(boxes[:, :, None], boxes[:, None]) > DUPLICATE_IOU)
+        return repeats.any(-1)
 
     def best_first(self) -> "Pairs":
         order = self.ranking()
@@ -56,9 +72,10 @@ class PairReader(nn.Module):
         mask_invalid: bool = False,
         classes_per_box: int = 1,
         frequency_strength: float = 0.0,
+        duplicate_factor: float = 1.0,
     ) -> None:
         super().__init__()
-        self.labels, self.prefixes = labels, prefixes
+        self.labels, self.prefixes, self.duplicate_factor = labels, prefixes, duplicate_factor
         self.classes_per_box = min(classes_per_box, labels.things)
         self.prior = FrequencyPrior(vocabulary, frequency_strength) if frequency_strength else None
         self.subject = vocabulary.only_subject if labels.fixed_subject else None
@@ -98,7 +115,11 @@ class PairReader(nn.Module):
         if self.prior is not None:
             predicates = predicates * self.prior(subjects, objects)
         scores = _combinations(subject_scores, object_scores)
-        return Pairs(subject_boxes, object_boxes, subjects, objects, *scores, predicates)
+        pairs = Pairs(subject_boxes, object_boxes, subjects, objects, *scores, predicates)
+        if self.duplicate_factor == 1:
+            return pairs
+        factors = torch.where(pairs.duplicates(), self.duplicate_factor, 1.0)
+        return pairs._replace(predicate_scores=predicates * factors[..., None])
 
 
 def _combinations(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,8 @@ ONE_LAYER = ["MODEL.PST.DECODER_LAYERS", 1, "MODEL.DDS.OBJECT_DECODER_LAYERS", 1
 @pytest.fixture(scope="module", params=["vrd/pst_R_50", "vrd/dds_R_50", "quick/dds_video_tiny"])
 def exported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
-    weights = save_model(tiny_model(request.param, *ONE_LAYER), folder / "model.pth")
+    factor = ["MODEL.RELATION.DUPLICATE_FACTOR", 0.3] * request.param.startswith("quick")
+    weights = save_model(tiny_model(request.param, *ONE_LAYER, *factor), folder / "model.pth")
     assert main(["export", "--weights", str(weights), "--output", str(folder / "m.onnx")]) == 0
     return load_model(weights, "cpu"), folder / "m.onnx"
 

@@ -2,15 +2,18 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
 from relation_det.modeling.backbones.look_alikes import GAIN, look_alike_extents
 from relation_det.modeling.frequency import FrequencyPrior
+from relation_det.modeling.layers.heads import LabelSpace
 from relation_det.modeling.losses.criterion import match_queries
 from relation_det.modeling.losses.targets import Targets
 from relation_det.modeling.losses.terms import BoxTerm, OverlapGate
 from relation_det.modeling.networks.entities import Entities
+from relation_det.modeling.pairs import PairReader
 from tests.tiny import VOCABULARY, random_sample, tiny_model
 
 LEFT, NEARLY_LEFT, RIGHT = [0.2, 0.5, 0.2, 0.2], [0.21, 0.5, 0.2, 0.2], [0.8, 0.5, 0.2, 0.2]
@@ -68,6 +71,28 @@ def test_more_classes_per_box_add_rows_below_each_querys_best():
         )
         == 9
     )
+
+
+def test_only_a_repeat_of_a_better_pairs_triplet_and_boxes_is_scaled_down():
+    # The best row is the third. The first repeats it; each of the others differs in one thing.
+    subjects = [NEARLY_LEFT, RIGHT, LEFT, LEFT, LEFT, LEFT]
+    objects = [RIGHT, RIGHT, RIGHT, LEFT, RIGHT, RIGHT]
+    predicates = F.one_hot(torch.tensor([0, 0, 0, 0, 1, 0]), 4) * 4.0 - 3
+    predicates[2] += 1
+    outputs = {
+        "subject_box": torch.tensor(subjects),
+        "object_box": torch.tensor(objects),
+        "subject_class": F.one_hot(torch.tensor([0] * 6), 4) * 9.0,
+        "object_class": F.one_hot(torch.tensor([1, 1, 1, 1, 1, 2]), 4) * 9.0,
+        "predicate_class": predicates,
+    }
+    outputs = {name: values[None, None] for name, values in outputs.items()}
+    plain, scaled = (
+        PairReader(VOCABULARY, LabelSpace(3, 4, True), [""], duplicate_factor=factor)(outputs)
+        for factor in (1, 0.25)
+    )
+    ratios = scaled.predicate_scores[0] / plain.predicate_scores[0]
+    assert ratios.tolist() == [[0.25] * 4] + [[1] * 4] * 5
 
 
 def test_look_alikes_give_the_box_of_a_patch_and_survive_a_blank_picture():
