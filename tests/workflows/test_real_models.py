@@ -42,7 +42,8 @@ def checkpoint(tmp_path_factory):
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # These models are barely trained, and would give empty graphs.
-    monkeypatch.setattr("relation_det.inference.merging.SCORE_FLOOR", 0)
+    for floor in ("SCORE_FLOOR", "UNSEEN_SCORE_FLOOR"):
+        monkeypatch.setattr(f"relation_det.inference.merging.{floor}", 0)
 
 
 def predict(weights, *arguments):
