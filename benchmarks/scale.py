@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from benchmarks.dataset_loading import scene_graph
 from relation_det.data.pictures import read_picture
 from relation_det.demo.drawing import draw_dataset
+from relation_det.inference.settings import FPS
 from relation_det.visualization.video import video_writer
 
 TINY = {
@@ -27,7 +28,6 @@ TINY = {
     "INPUT.MIN_SIZE_TEST": 64,
     "SOLVER.IMS_PER_BATCH": 2,
 }
-FPS = 5
 
 
 def megabytes(pid):

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from relation_det.inference.settings import FPS
 from relation_det.visualization.video import video_writer
 
 BOXES = [[10 + 25 * n, 20 + 15 * n, 60, 40 + 10 * n] for n in range(8)]
 THINGS, PREDICATES = 100, 70
-PICTURES, FPS = 8, 5
+PICTURES = 8
 
 
 @dataclass(frozen=True)

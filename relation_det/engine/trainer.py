@@ -94,8 +94,6 @@ class RelationTrainer(TrainerBase):
         self.cache: FeatureCache | None = None
         mapper = self.build_mapper([record for dataset in datasets for record in dataset.records])
         temporal = self.model.state_shape is not None
-        if self.cache:
-            cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
         self.loader = build_train_loader(cfg, datasets, mapper, temporal, self.start_iter)
         self.log_period = min(max(self.max_iter // LOG_LINES, 1), LONGEST_LOG_PERIOD)
         # Reading the losses makes the host wait for a GPU.
@@ -107,6 +105,7 @@ class RelationTrainer(TrainerBase):
         labels = {"vocabulary": self.model.vocabulary, "one_sided": one_sided}
         if not isinstance(self.model.backbone, FrozenTrunk):
             return RelationMapper(self.cfg, **labels)
+        self.cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
         self.cache = FeatureCache(self.cfg, self.model)
         self.cache.fill(records[comm.get_rank() :: comm.get_world_size()])
         return FeatureMapper(self.cfg, self.cache, **labels)

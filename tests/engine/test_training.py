@@ -5,8 +5,8 @@ from itertools import islice
 import pytest
 import torch
 
-from relation_det import InputError
 from relation_det.cli.main import main
+from relation_det.cli.status import exit_status
 from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
 from relation_det.engine.scoring import WithVideoState
@@ -106,11 +106,11 @@ def test_scoring_leaks_nothing_from_one_video_into_the_next():
 
 
 @pytest.mark.parametrize("reading_period", [1, 5], ids=["as on a CPU", "as on a GPU"])
-def test_a_loss_that_is_not_finite_names_the_pictures(arguments, tmp_path, reading_period):
+def test_a_loss_that_is_not_finite_names_the_pictures(arguments, tmp_path, capsys, reading_period):
     trainer = trainer_of(arguments(tmp_path, "SOLVER.BASE_LR", 1e30))
     trainer.reading_period = reading_period
-    with pytest.raises(InputError, match="pictures/000"):
-        trainer.train()
+    assert exit_status("train", trainer.train) == 2
+    assert "pictures/000" in capsys.readouterr().err
     newest = max(tmp_path.glob("model_*"))
     assert all(one.isfinite().all() for one in torch.load(newest)["model"].values())
 
