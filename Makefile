@@ -1,14 +1,21 @@
 PYTHON ?= python3
-# Which build of PyTorch and Detectron2 to install: auto, cpu or cuda.
+# Which build of PyTorch to install: auto, cpu or cuda.
 DEVICE ?= auto
+# Scoring needs no torch, so it is also tested on the newest Python.
+NEWEST_PYTHON ?= python3.15
 BIN := .venv/bin
 
-.PHONY: env test demo lint
+.PHONY: env test test-scoring demo lint
 
 env: .venv/.installed
 
 test: env
 	$(BIN)/python -m pytest
+
+test-scoring:
+	$(NEWEST_PYTHON) -m venv .venv-scoring
+	.venv-scoring/bin/pip install --quiet . pytest hypothesis pillow
+	.venv-scoring/bin/python -m pytest tests/metrics
 
 demo: env
 	$(BIN)/relation-det demo --output output/demo
@@ -19,14 +26,12 @@ lint: env
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/.detectron2: tools/make_env.py
-	$(PYTHON) -m pip install --quiet --upgrade --target .bootstrap "py-rattler>=0.22,<0.31"
+.venv/.detectron2: tools/make_env.py .python-version
+	$(PYTHON) -m pip install --quiet --upgrade --target .bootstrap "py-rattler>=0.30"
 	PYTHONPATH=.bootstrap $(PYTHON) tools/make_env.py "$(CURDIR)/.venv" --device $(DEVICE)
 	rm -rf .bootstrap
 	touch $@
 
 .venv/.installed: .venv/.detectron2 setup.py
 	$(BIN)/python -m pip install --quiet --editable ".[models,export,dev]"
-	@# conda-forge ships no bytecode, and compiling it at every start costs seconds.
-	-$(BIN)/python -m compileall -qq -j0 -x '/tests?/|transformers/models' .venv/lib
 	touch $@

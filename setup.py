@@ -9,7 +9,7 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.10",
+    python_requires=">=3.12",
     packages=[*find_packages(include=["relation_det*"]), "relation_det.configs"],
     package_dir={"relation_det.configs": "configs"},
     package_data={
@@ -17,16 +17,18 @@ setup(
         "relation_det.configs": ["*.yaml", "*/*.yaml", "*/*/*.yaml"],
     },
     # Enough for scoring. Detectron2 is not on PyPI, so it and PyTorch cannot be listed.
-    install_requires=["msgspec>=0.19", "numpy>=1.24", "pycocotools>=2.0.8", "tabulate"],
+    install_requires=["msgspec>=0.19", "numpy>=1.26", "pycocotools>=2.0.8", "tabulate"],
     extras_require={
         "models": [
-            "av>=14",
+            "av>=14.1",
+            "filelock",
             "huggingface_hub",
             "jinja2",
             "networkx",
             "matplotlib",
             "opencv-python-headless>=5",
-            "pillow>=10.1",
+            "pillow>=11.3",  # reads AVIF
+            "pillow-heif",
             "safetensors",
             "scipy",
             "tqdm",
@@ -40,7 +42,7 @@ setup(
             "ruff",
             "selenium",
             "timm",
-            "transformers>=5,<6",
+            "transformers>=5",
         ],
     },
     entry_points={"console_scripts": ["relation-det=relation_det.cli.main:main"]},

@@ -1,49 +1,99 @@
-"""Install Python, PyTorch and Detectron2 from conda-forge into a folder, without conda.
+"""Install Python, PyTorch and Detectron2 into a folder, without conda or a compiler.
 
-Detectron2 is not on PyPI. `make env` runs this script with a throwaway copy of
-py-rattler, then adds relation_det and its PyPI dependencies with pip.
+`make env` runs this script with a throwaway copy of py-rattler, and then adds relation_det.
 """
 
 import argparse
 import asyncio
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
+from urllib.request import urlopen
 
 from rattler import VirtualPackage, install, solve
 
+# 2.16 removed torch.jit.script, which fvcore and Detectron2 call when they are imported.
+TORCH = ["torch<2.16", "torchvision"]
+# On Linux, PyPI has only the CUDA build.
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+DETECTRON2_NEEDS = [
+    *("cloudpickle", "fvcore", "hydra-core", "iopath", "matplotlib", "omegaconf", "pillow"),
+    *("pycocotools", "tabulate", "tensorboard", "termcolor", "tqdm", "yacs"),
+    "setuptools<82",  # its model zoo imports pkg_resources
+]
+# Detectron2 imports its compiled module at start-up, but only a few of its layers call it.
+WITHOUT_COMPILED_OPS = """\
+def get_compiler_version(): return "none: installed without compiled ops"
+def get_cuda_version(): return "none"
+def has_cuda(): return False
+def __getattr__(name):
+    raise AttributeError(
+        f"this Detectron2 has no compiled ops, such as {name}. Deformable convolutions, rotated "
+        "boxes and COCOEvaluator(use_fast_impl=True) need one that is built for your PyTorch."
+    )
+"""
 
-def package_specs(device: str) -> list[str]:
-    return [
-        "python >=3.11,<3.14",
-        "pip",
-        f"detectron2 0.6.* {device}*",
-        f"pytorch >=2.6 {device}*",
-        "scipy",
-    ]
+
+def pip_install(prefix: Path, *arguments: str | Path) -> None:
+    subprocess.run([prefix / "bin/python", "-m", "pip", "install", "-q", *arguments], check=True)
 
 
-async def create(prefix: str, device: str) -> None:
-    machine = VirtualPackage.detect()
+async def install_python(prefix: Path) -> None:
+    version = (Path(__file__).parents[1] / ".python-version").read_text().strip()
+    specs = [f"python {version}.*", "python-gil", "pip"]
+    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
+
+
+def torch_index(device: str, cpu_index: str = CPU_INDEX) -> list[str]:
+    """pip's options for the build that suits the device."""
     if device == "auto":
-        has_gpu = any(package.into_generic().name.normalized == "__cuda" for package in machine)
-        device = "cuda" if has_gpu else "cpu"
-    print(f"Installing the {device} build of Detectron2 into {prefix}", flush=True)
-    records = await solve(["conda-forge"], package_specs(device), virtual_packages=machine)
-    await install(records, prefix)
-    preload_cpp_library(Path(prefix))
+        names = {package.into_generic().name.normalized for package in VirtualPackage.detect()}
+        device = "cuda" if "__cuda" in names else "cpu"
+    if device == "cuda" or sys.platform != "linux":
+        return []
+    try:
+        urlopen(f"{cpu_index}/torch/", timeout=20).close()
+    except OSError:
+        print(f"{cpu_index} is out of reach, so PyTorch comes from PyPI, with 5 GB of CUDA.")
+        return []
+    return ["--index-url", cpu_index]
 
 
-def preload_cpp_library(prefix: Path) -> None:
-    """A wheel imported first, such as ONNX Runtime's, would load the system's older copy, and
-    PyTorch would then fail to import."""
-    if (prefix / "lib/libstdc++.so.6").exists():
-        line = "import ctypes, sys; ctypes.CDLL(sys.prefix + '/lib/libstdc++.so.6')\n"
-        for packages in prefix.glob("lib/python3.*/site-packages"):
-            (packages / "preload_libstdcxx.pth").write_text(line)
+async def install_detectron2(prefix: Path) -> None:
+    """conda-forge's Python files, which suit any Python and PyTorch, as a package that pip owns."""
+    machine = VirtualPackage.detect()
+    records = await solve(["conda-forge"], ["detectron2 0.6.* cpu*"], virtual_packages=machine)
+    [record] = (one for one in records if one.name.normalized == "detectron2")
+    with tempfile.TemporaryDirectory() as folder:
+        unpacked, project = Path(folder, "unpacked"), Path(folder, "project")
+        await install([record], unpacked, show_progress=False)
+        source = next(unpacked.glob("lib/python*/site-packages/detectron2"))
+        compiled = shutil.ignore_patterns("_C.*", "__pycache__")
+        shutil.copytree(source, project / "detectron2", ignore=compiled)
+        shutil.copy(next(source.parent.glob("detectron2-*/**/LICENSE")), project)
+        (project / "detectron2/_C.py").write_text(WITHOUT_COMPILED_OPS)
+        (project / "pyproject.toml").write_text(
+            f'[project]\nname = "detectron2"\nversion = "{record.version}"\n'
+            f"dependencies = {json.dumps(DETECTRON2_NEEDS)}\n"
+            '[tool.setuptools.package-data]\n"*" = ["*.yaml"]\n'
+        )
+        pip_install(prefix, project)
+
+
+async def create(prefix: Path, device: str) -> None:
+    print(f"Installing Python, PyTorch and Detectron2 into {prefix}", flush=True)
+    await install_python(prefix)
+    pip_install(prefix, *TORCH, *torch_index(device))
+    await install_detectron2(prefix)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefix")
+    parser.add_argument("prefix", type=Path)
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     arguments = parser.parse_args()
     asyncio.run(create(arguments.prefix, arguments.device))
