@@ -14,7 +14,7 @@ test: env
 
 test-scoring:
 	$(NEWEST_PYTHON) -m venv .venv-scoring
-	.venv-scoring/bin/pip install --quiet . pytest hypothesis pillow
+	.venv-scoring/bin/pip install --quiet . pytest hypothesis pillow-heif
 	.venv-scoring/bin/python -m pytest tests/metrics
 
 demo: env

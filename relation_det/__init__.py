@@ -3,12 +3,14 @@
 from importlib import import_module
 from typing import Any
 
+from relation_det.utils.torch_version import require_usable_torch
+
 # Loaded on first use, so that `relation_det.metrics` works without torch or Detectron2.
 _PUBLIC_NAMES = {
-    "InputError": "metrics.errors",
+    "InputError": "utils.errors",
     "Predictor": "inference.predictor",
     "SceneGraph": "inference.graph",
-    "add_relation_config": "config",
+    "add_relation_config": "registration",
     "register_relation_dataset": "data.catalog",
 }
 __all__ = list(_PUBLIC_NAMES)
@@ -17,4 +19,6 @@ __all__ = list(_PUBLIC_NAMES)
 def __getattr__(name: str) -> Any:
     if name not in _PUBLIC_NAMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in ("Predictor", "register_relation_dataset"):
+        require_usable_torch()
     return getattr(import_module(f"{__name__}.{_PUBLIC_NAMES[name]}"), name)

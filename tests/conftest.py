@@ -46,8 +46,8 @@ def drawn_clips(tmp_path_factory):
 @pytest.fixture(scope="session")
 def detr():
     """The hub name of DETR, once its weights are downloaded."""
-    from relation_det.metrics.errors import InputError
-    from relation_det.weights.sources import weights_file
+    from relation_det.utils.errors import InputError
+    from relation_det.weights.hub import weights_file
 
     try:
         weights_file("facebook/detr-resnet-50")

@@ -10,17 +10,17 @@ from relation_det.weights.sources import read_trained
 from relation_det.weights.starter import ORIGIN, TRAINED_PART
 
 
-def pack(weights: Path) -> None:
+def pack(weights: Path, dataset: str) -> None:
     checkpoint = read_trained(weights)
     config = checkpoint.config
-    records = [one for name in config["DATASETS"]["TRAIN"] for one in load_dataset(name).records]
+    records = load_dataset(dataset).records
     origin = {
         "detr": config["MODEL"]["WEIGHTS"],
         "dino": config["MODEL"]["RELATION"]["TRUNK"]["DINO_WEIGHTS"],
         "photos": sorted(Path(record["file_name"]).stem for record in records),
+        "fingerprints": checkpoint.provenance.photos,
     }
     ORIGIN.write_text(json.dumps(origin) + "\n")
-    config["OUTPUT_DIR"] = config["MODEL"]["RELATION"]["TRUNK"]["CACHE_DIR"] = ""
     trained = checkpoint.weights.items()
     checkpoint.weights = {k: v.half() for k, v in trained if not k.startswith("backbone.")}
     checkpoint.save(TRAINED_PART)
@@ -30,4 +30,5 @@ def pack(weights: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weights", type=Path, help="model_final.pth of a finetune config")
-    pack(parser.parse_args().weights)
+    parser.add_argument("dataset", help="what it was trained on")
+    pack(**vars(parser.parse_args()))

@@ -6,12 +6,14 @@ imports the heavy libraries inside `run`, so that `--help` and `evaluate` start 
 
 import argparse
 import io
+import signal
 import sys
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 
 from relation_det.cli.status import exit_status
+from relation_det.utils.signals import on_signals
 
 COMMANDS = ["train", "predict", "evaluate", "inspect", "convert", "export", "demo"]
 
@@ -34,4 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # class names can be in any script
     args = build_parser().parse_args(argv)
-    return exit_status(args.command, partial(args.run, args))
+    with on_signals([signal.SIGTERM], _interrupt):
+        return exit_status(args.command, partial(args.run, args))
+
+
+def _interrupt(_: int) -> None:
+    """SIGTERM ends a command as Ctrl-C does, with its files closed."""
+    raise KeyboardInterrupt

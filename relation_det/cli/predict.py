@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int | None:
     check_settings(**settings)
     inputs = find_inputs(args.inputs)
 
-    from relation_det.inference.predictor import Predictor
+    from relation_det import Predictor
     from relation_det.workflows.predict import predict
 
     # Labelled pictures are there to be scored, and scores must not depend on the hardware.

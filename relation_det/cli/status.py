@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Callable
 
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
+from relation_det.utils.torch_version import TorchTooNewError
 
 USER_MISTAKE = 2
 INTERRUPTED = 130
@@ -13,8 +14,10 @@ def exit_status(command: str, work: Callable[[], object]) -> int:
     try:
         result = work()
         return result if isinstance(result, int) else 0
-    except (InputError, OSError) as error:
+    except (InputError, OSError, TorchTooNewError) as error:
         message = str(error)
+    except MemoryError:
+        message = "the memory ran out. Give it less at a time, or use a larger machine."
     except ModuleNotFoundError as error:
         message = (
             f"this command needs {error.name}, which is not installed.\nIn a clone of "

@@ -6,7 +6,7 @@ from typing import Any
 from detectron2.config import CfgNode
 
 from relation_det.config.defaults import CHOICES
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 LEAST = {
     "MODEL.RELATION.HIDDEN_DIM": 4,
@@ -31,7 +31,27 @@ LEAST = {
     "INPUT.MIN_SIZE_TEST": 0,
     "INPUT.MAX_SIZE_TEST": 1,
     "INPUT.MAX_SIZE_TRAIN": 1,
+    "SOLVER.WEIGHT_DECAY": 0,
+    "SOLVER.WARMUP_ITERS": 0,
+    "SOLVER.GAMMA": 0,
+    "MODEL.RELATION.TRAIN.BACKBONE_LR_FACTOR": 0,
+    "MODEL.RELATION.TRAIN.SAMPLING_LR_FACTOR": 0,
+    "MODEL.RELATION.TRAIN.MEGAPIXELS_PER_PASS": 0,
+    "MODEL.RELATION.SEEDING.ENTITIES": 2,
+    "MODEL.RELATION.SEEDING.PROPOSALS": 1,
+    "MODEL.RELATION.SEEDING.DETR_PROPOSALS": 0,
+    "MODEL.RELATION.SEEDING.REFINING_LAYERS": 0,
+    "MODEL.RELATION.SEEDING.TOKENS_PER_ENTITY": 1,
+    "MODEL.RESNETS.NUM_GROUPS": 1,
+    "MODEL.RESNETS.STEM_OUT_CHANNELS": 1,
+    "MODEL.RESNETS.WIDTH_PER_GROUP": 1,
+    "MODEL.RESNETS.RES2_OUT_CHANNELS": 1,
 }
+FRACTIONS = [
+    "SOLVER.WARMUP_FACTOR",
+    *(f"MODEL.RELATION.{key}" for key in ("DROPOUT", "DUPLICATE_FACTOR", "TRAIN.COLOR_JITTER")),
+    *(f"MODEL.RELATION.TRUNK.{key}" for key in ("LEAST_CROP", "LEAST_SCALE", "CHANNEL_DROPOUT")),
+]
 
 
 def _value(cfg: CfgNode, key: str) -> Any:
@@ -54,18 +74,66 @@ def _problems(cfg: CfgNode) -> list[str]:
         for key, least in LEAST.items()
         if not _value(cfg, key) >= least
     ]
-    if found:
-        return found
+    found += [
+        f"{key} is {_value(cfg, key)}; it must be from 0 to 1"
+        for key in FRACTIONS
+        if not 0 <= _value(cfg, key) <= 1
+    ]
+    return found or _input_problems(cfg) or _model_problems(cfg)
+
+
+def _input_problems(cfg: CfgNode) -> list[str]:
+    inputs, model = cfg.INPUT, cfg.MODEL
+    sizes, crop, before_crop = (
+        inputs.MIN_SIZE_TRAIN,
+        inputs.CROP,
+        model.RELATION.TRAIN.SIZES_BEFORE_CROP,
+    )
+    sizes = [sizes] if isinstance(sizes, int) else sizes
+    is_pair = len(crop.SIZE) == 2 and min(crop.SIZE) > 0
+    relative = crop.TYPE.startswith("relative")
+    conflicts = {
+        "INPUT.MIN_SIZE_TRAIN needs one size or more, such as [800], or [0] for no resizing": (
+            not sizes or min(sizes) < 0
+        ),
+        "INPUT.MIN_SIZE_TRAIN_SAMPLING range needs INPUT.MIN_SIZE_TRAIN [least, most]": (
+            inputs.MIN_SIZE_TRAIN_SAMPLING == "range" and (len(sizes) != 2 or sizes[0] > sizes[1])
+        ),
+        f"INPUT.CROP.TYPE {crop.TYPE} needs INPUT.CROP.SIZE as two fractions, such as [0.9, 0.9]": (
+            crop.ENABLED and relative and not (is_pair and max(crop.SIZE) <= 1)
+        ),
+        f"INPUT.CROP.TYPE {crop.TYPE} needs INPUT.CROP.SIZE in pixels, such as [384, 600]": (
+            crop.ENABLED and not relative and not (is_pair and min(crop.SIZE) > 1)
+        ),
+        "INPUT.CROP.TYPE absolute_range needs INPUT.CROP.SIZE [least, most]": (
+            crop.ENABLED and crop.TYPE == "absolute_range" and sorted(crop.SIZE) != list(crop.SIZE)
+        ),
+        "MODEL.RELATION.TRAIN.SIZES_BEFORE_CROP needs one size or more, or [0] for no resizing": (
+            crop.ENABLED and (not before_crop or min(before_crop) < 0)
+        ),
+        "MODEL.PIXEL_MEAN and PIXEL_STD need three values each, and the latter above 0": (
+            not len(model.PIXEL_MEAN) == len(model.PIXEL_STD) == 3 or min(model.PIXEL_STD) <= 0
+        ),
+        "SOLVER.CLIP_GRADIENTS.CLIP_VALUE must be above 0": (
+            cfg.SOLVER.CLIP_GRADIENTS.ENABLED and not cfg.SOLVER.CLIP_GRADIENTS.CLIP_VALUE > 0
+        ),
+    }
+    return [problem for problem, applies in conflicts.items() if applies]
+
+
+def _model_problems(cfg: CfgNode) -> list[str]:
     shared, pst, dds = cfg.MODEL.RELATION, cfg.MODEL.PST, cfg.MODEL.DDS
     is_pst, seeded = cfg.MODEL.META_ARCHITECTURE == "PST", shared.SEEDING.ENABLED
-    entities = shared.SEEDING.ENTITIES
+    entities, channels = shared.SEEDING.ENTITIES, shared.SMALL_BACKBONE_CHANNELS
     conflicts = {
         "MODEL.RELATION.HIDDEN_DIM must be a multiple of 4 and of ATTENTION_HEADS": (
             shared.HIDDEN_DIM % 4 or shared.HIDDEN_DIM % shared.ATTENTION_HEADS
         ),
-        "MODEL.RELATION.DROPOUT must be from 0 to 1": not 0 <= shared.DROPOUT <= 1,
-        "MODEL.RELATION.DUPLICATE_FACTOR must be from 0 to 1": (
-            not 0 <= shared.DUPLICATE_FACTOR <= 1
+        "MODEL.RELATION.SMALL_BACKBONE_CHANNELS needs three or more, such as [16, 32, 64]": (
+            len(channels) < 3 or any(count < 1 or count % max(count // 16, 1) for count in channels)
+        ),
+        "MODEL.RELATION.TRUNK.LEAST_SCALE must be above 0, and CHANNEL_DROPOUT below 1": (
+            shared.TRUNK.LEAST_SCALE == 0 or shared.TRUNK.CHANNEL_DROPOUT == 1
         ),
         f"{entities} MODEL.RELATION.SEEDING.ENTITIES make fewer pairs than NUM_QUERIES": (
             seeded and entities * (entities - 1) < shared.NUM_QUERIES

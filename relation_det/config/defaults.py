@@ -14,6 +14,7 @@ CHOICES = {
     "MODEL.PST.INFERENCE": ("part", "sum", "combined"),
     "MODEL.DDS.SHARE_QUERIES": ("none", "object_to_relation", "relation_to_object"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
+    "SOLVER.WARMUP_METHOD": ("linear", "constant"),
     "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice", "range"),
     "INPUT.CROP.TYPE": ("absolute_range", "absolute", "relative_range", "relative"),
     "INPUT.FORMAT": ("RGB", "BGR"),

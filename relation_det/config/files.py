@@ -15,7 +15,8 @@ from detectron2.config import CfgNode
 
 from relation_det.config.checks import check_config
 from relation_det.config.defaults import CHOICES, default_config
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import user_path
 
 MAX_CONFIG_BYTES = 2**20
 MAX_BASES = 32
@@ -49,7 +50,7 @@ def load_config(path: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgNo
     A file that does not exist is looked up among the packaged configs.
     """
     cfg = default_config()
-    for file, settings in _read_with_bases(_find(Path(path), Path()), depth=0):
+    for file, settings in _read_with_bases(_find(user_path(path), Path()), depth=0):
         for key, value in _leaves(cfg, settings):
             _assign(cfg, key, value, str(file))
     if len(overrides) % 2:
@@ -63,7 +64,7 @@ def load_config(path: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgNo
 def restore_config(stored: Mapping[str, Any], source: str) -> CfgNode:
     """A checkpoint's config. Detectron2's own keys vary by version, so unknown ones are dropped."""
     cfg = default_config()
-    known = set(_all_keys(cfg))
+    known = flattened(cfg)
     for key, value in _leaves(cfg, stored):
         ours = key.startswith(("MODEL.RELATION", "MODEL.PST", "MODEL.DDS"))
         if (ours or key in known) and key != "MODEL.DEVICE":
@@ -74,7 +75,7 @@ def restore_config(stored: Mapping[str, Any], source: str) -> CfgNode:
 
 def _find(path: Path, folder: Path) -> Path:
     packaged = packaged_config(path.as_posix().removeprefix("configs/"))
-    for candidate in (folder / path.expanduser(), packaged):
+    for candidate in (folder / user_path(path), packaged):
         if candidate.is_file():
             return candidate
     raise InputError(f"{folder / path}: no such config file, here or among the packaged ones.")
@@ -108,8 +109,8 @@ def _leaves(node: CfgNode, settings: Mapping, prefix: str = "") -> Iterator[tupl
             yield f"{prefix}{name}", value
 
 
-def _all_keys(cfg: CfgNode) -> list[str]:
-    return [key for key, _ in _leaves(cfg, cfg)]
+def flattened(cfg: CfgNode) -> dict[str, Any]:
+    return dict(_leaves(cfg, cfg))
 
 
 def _assign(cfg: CfgNode, key: str, value: Any, source: str) -> None:
@@ -119,7 +120,7 @@ def _assign(cfg: CfgNode, key: str, value: Any, source: str) -> None:
     for section in sections:
         node = node.get(section) if isinstance(node, CfgNode) else None
     if not isinstance(node, CfgNode) or name not in node:
-        nearest = difflib.get_close_matches(key, _all_keys(cfg), n=1, cutoff=0)[0]
+        nearest = difflib.get_close_matches(key, flattened(cfg), n=1, cutoff=0)[0]
         raise InputError(f"{source}: {key} is not a config key. Did you mean {nearest}?")
     try:
         node[name] = _like(node[name], value, key)
@@ -136,6 +137,9 @@ def _like(default: Any, value: Any, key: str) -> Any:
         if isinstance(value, dict | list | tuple):
             raise TypeError(key)
         text = "" if value in (None, "''", '""') else str(value)
+        if "\0" in text:
+            raise ValueError(key)
+        text = str(user_path(text)) if text.startswith("~") else text
         return next((one for one in CHOICES.get(key, ()) if one.lower() == text.lower()), text)
     if isinstance(value, str):
         with suppress(ValueError, SyntaxError, RecursionError, MemoryError):

@@ -10,7 +10,7 @@ from relation_det.data.dataset import RelationDataset
 from relation_det.data.formats import read_annotation_file
 from relation_det.data.hico_vocabulary import UNSEEN_CLASSES
 from relation_det.data.readers import action_genome, hico, hico_forms, unrel, vrd
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 LAYOUTS = {
     "vrd": """\

@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,9 @@ from pathlib import Path
 from relation_det.data.builtin import BUILTIN, datasets_root
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.formats import read_annotation_file
-from relation_det.metrics.errors import InputError
+from relation_det.data.problems import require_readable
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import user_path
 
 logger = logging.getLogger(__name__)
 _registered_files: dict[str, Path] = {}
@@ -42,7 +44,7 @@ def annotation_file(name: str) -> Path | None:
     """The file that a name or path stands for; None for a built-in name."""
     if name in BUILTIN and name not in _registered_files:
         return None
-    path = _registered_files.get(name) or Path(name).expanduser().absolute()
+    path = _registered_files.get(name) or user_path(name).absolute()
     if path.is_file():
         return path
     if path.is_dir():
@@ -60,7 +62,7 @@ def register_relation_dataset(name: str, file: str | PathLike[str]) -> None:
     """Puts an annotation file in Detectron2's catalogs. It is read when first used."""
     from detectron2.data import DatasetCatalog
 
-    path = Path(file).expanduser().absolute()
+    path = user_path(file).absolute()
     if name in DatasetCatalog or name in BUILTIN:
         if name in DatasetCatalog and _registered_files.get(name) == path:
             return
@@ -103,7 +105,7 @@ def _records_for_detectron2(name: str) -> list[Record]:
     from detectron2.structures import BoxMode
 
     dataset = load_dataset(name)
-    described = {field.name for field in fields(dataset)} - {"records", "problems"}
+    described = {field.name for field in fields(dataset)} - {"records", "problems", "has_own_ids"}
     vars(MetadataCatalog.get(name)).update({key: getattr(dataset, key) for key in described})
     mode = BoxMode.XYXY_ABS
     with collector_paused():
@@ -137,10 +139,11 @@ def _load_file(path: Path, version: tuple[int, int]) -> RelationDataset:
 @lru_cache(maxsize=8)
 def _load_builtin(name: str, root: Path) -> RelationDataset:
     with collector_paused():
-        return _announce(BUILTIN[name](root), name)
+        return _announce(replace(BUILTIN[name](root), is_benchmark=True), name)
 
 
 def _announce(dataset: RelationDataset, name: str) -> RelationDataset:
+    require_readable(dataset, name)
     if dataset.problems:
         kinds = Counter(problem.kind for problem in dataset.problems)
         summary = ", ".join(f"{kind} ({count})" for kind, count in kinds.items())

@@ -1,6 +1,6 @@
 """The one shape that every reader yields."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ Where they apply:
 
     apply_exif        False if the boxes refer to the stored pixels, whatever the EXIF rotation
     video_file        the picture is frame `frame_id` (from 1) of this video, not `file_name`
+    why_missing       what to say if `file_name` does not exist
     known_categories  positions in `thing_classes` of the classes known to be in the picture
 
 `width` and `height` are 0 if neither the annotations nor a picture on disk give them.
@@ -66,22 +67,12 @@ class RelationDataset:
     reversed_predicates: list[str] = field(default_factory=list)
     triplet_classes: list[TripletClass] = field(default_factory=list)
     protocol: str = "vrd"
+    # A published split, read from its own files.
+    is_benchmark: bool = field(default=False, compare=False)
+    # False where class ids are only places among the sorted names, and so can shift.
+    has_own_ids: bool = True
     # What the reader left out. `problems.find_problems` adds what the records and pictures show.
     problems: list[Problem] = field(default_factory=list)
-
-
-def plain_name(name: str) -> str:
-    """A class name without what varies between datasets: letter case, and "_" for " "."""
-    return " ".join(name.replace("_", " ").casefold().split())
-
-
-def ids_by_name(
-    names: Sequence[str], target_names: Sequence[str], target_ids: Sequence[int]
-) -> list[int | None]:
-    """The target's id for each name, or None. An exact match goes before a plain one."""
-    exact = dict(zip(target_names, target_ids, strict=True))
-    plain = {plain_name(name): id for name, id in exact.items()}
-    return [exact.get(name, plain.get(plain_name(name))) for name in names]
 
 
 def triplet_types(record: Record) -> list[TripletType]:

@@ -10,8 +10,8 @@ from relation_det.data.readers import action_genome, hico_forms, matlab, scene_g
 from relation_det.data.readers.hico import read_hico
 from relation_det.data.readers.label_studio import read_label_studio
 from relation_det.data.readers.unrel import read_unrel
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import JsonText, json_text
+from relation_det.utils.errors import InputError
+from relation_det.utils.json_text import JsonText, json_text
 
 _KNOWN = "scene-graph JSON, a Label Studio JSON export, VRD, HICO-DET, Action Genome and UnRel"
 _EMPTY_TABLES: dict[str, list] = {
@@ -28,7 +28,12 @@ def read_annotation_file(path: Path, skip_dangling: bool = False) -> RelationDat
         return _read_matlab(path)
     if start.startswith(_PICKLE_STARTS):
         return _read_pickle(path)
-    return _read_json(path, json_text(path), skip_dangling)
+    text = json_text(path)
+    if b'"gtboxes"' in text.data[:10_000]:
+        raise InputError(f"{path} is in the ODGT format. We read {_KNOWN}.")
+    if path.suffix.lower() != ".json" and text.data.lstrip()[:1] not in (b"{", b"["):
+        raise _unknown_format(path)
+    return _read_json(path, text, skip_dangling)
 
 
 def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDataset:
@@ -55,10 +60,12 @@ def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDatas
             raise InputError(f'{path} has no "rel_annotations". Is it plain COCO? Add relations.')
         return _read_scene_graph(path, text, skip_dangling)
     elif keys & {"filenames", "annotation"}:
-        return read_hico(path, hico_forms.zhang_images(path, text))
+        return read_hico(path, *hico_forms.zhang_images(path, text))
     elif "annotations" in keys:
         return read_label_studio(path, text, single_task=True)
-    elif all(bytes(memoryview(value)[:1]) == b"[" for value in top.values()):
+    elif "predicate_classes" not in keys and all(
+        bytes(memoryview(value)[:1]) == b"[" for value in top.values()
+    ):
         return vrd.read_vrd(path)
     raise _unknown_format(path)
 
@@ -111,7 +118,9 @@ def _read_pickle(path: Path) -> RelationDataset:
 
 
 def _test_split_only(test: RelationDataset, path: Path, name: str) -> RelationDataset:
-    message = f"{path} holds both splits, and its path means the test split. Train on {name}_train."
+    message = (
+        f"{path.name} holds both splits, and its path means the test split. Train on {name}_train."
+    )
     problem = Problem("test split only", message, fatal=True)
     return replace(test, problems=[problem, *test.problems])
 

@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, Dataset
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.mapper import RelationMapper, Sample, prepare_record
 from relation_det.data.sampler import Draw, LaneSampler, find_clips, share_of_clips
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 
 class _Samples(Dataset):
@@ -59,6 +59,8 @@ class SampleLoader:
             num_workers=workers,
             collate_fn=list,
             pin_memory=torch.cuda.is_available(),
+            # From Python 3.14 on, the default would copy the records, and run the caller's script.
+            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
             worker_init_fn=_leave_stopping_to_the_trainer,
             generator=torch.Generator(),  # or starting to load would advance the global one
         )

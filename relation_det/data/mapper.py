@@ -13,7 +13,7 @@ from relation_det.data.dataset import Record
 from relation_det.data.mirroring import NO_MIRROR_IMAGE, mirror_images
 from relation_det.data.pictures import read_frame
 from relation_det.data.vocabulary import Vocabulary
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 Sample = dict[str, Any]
 """A record without its annotations, with `image` (3, H, W) in uint8. For training, also
@@ -34,13 +34,21 @@ class Resize(T.ResizeShortestEdge):
         return T.ResizeTransform(transform.h, transform.w, *size, self.interp)
 
 
+class Crop(T.RandomCrop):
+    """Detectron2's, except that it always keeps a pixel."""
+
+    def get_crop_size(self, image_size: tuple[int, int]) -> tuple[int, int]:
+        height, width = super().get_crop_size(image_size)
+        return max(height, 1), max(width, 1)
+
+
 def training_augmentations(cfg: CfgNode) -> list[T.Augmentation]:
     """DETR's recipe, without the flip, which depends on a picture's labels."""
     inputs, train = cfg.INPUT, cfg.MODEL.RELATION.TRAIN
     steps = []
     if inputs.CROP.ENABLED:
         resize = Resize(train.SIZES_BEFORE_CROP, sample_style="choice")
-        crop = T.RandomCrop(inputs.CROP.TYPE, [int(n) if n > 1 else n for n in inputs.CROP.SIZE])
+        crop = Crop(inputs.CROP.TYPE, [int(n) if n > 1 else n for n in inputs.CROP.SIZE])
         steps.append(T.RandomApply(T.AugmentationList([resize, crop]), prob=0.5))
     steps.append(
         Resize(inputs.MIN_SIZE_TRAIN, inputs.MAX_SIZE_TRAIN, inputs.MIN_SIZE_TRAIN_SAMPLING)

@@ -1,13 +1,16 @@
 """What a horizontal flip does to classes and predicates."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from relation_det.data.dataset import Record
 
 _SIDE = re.compile(r"left|right", re.IGNORECASE)
 NO_MIRROR_IMAGE = -1
+# One-sided: 85% lie on one side, in enough photos that chance would do so once in a hundred.
+LEAST_BALANCE, SIGNIFICANCE = 0.7, 0.01
 
 
 def mirror_images(
@@ -33,16 +36,22 @@ def mirror_images(
 
 
 def one_sided_predicates(records: Iterable[Record]) -> list[int]:
-    """Predicates whose subject is nearly always on the same side, whatever they are called."""
-    counts: Counter[int] = Counter()
-    balance: Counter[int] = Counter()
-    for record in records:
+    """Predicates whose subject is nearly always on the same side, whatever they are called.
+
+    Each photo or video votes once, since its relations tend to lie alike.
+    """
+    from scipy.special import bdtr
+
+    sides: dict[int, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for position, record in enumerate(records):
         across = [box["bbox"][0] + box["bbox"][2] for box in record["annotations"]]
-        for subject, predicate, object_ in record["relations"]:
-            counts[predicate] += 1
-            balance[predicate] += (across[subject] > across[object_]) - (
-                across[subject] < across[object_]
-            )
-    return [
-        predicate for predicate, count in counts.items() if abs(balance[predicate]) > 0.7 * count
-    ]
+        clip = record.get("video_id", ("photo", position))
+        for s, predicate, o in record["relations"]:
+            sides[predicate][clip].append((across[s] > across[o]) - (across[s] < across[o]))
+
+    def is_one_sided(votes: list[float]) -> bool:
+        balance = abs(sum(votes))
+        by_chance = 2 * bdtr(int((len(votes) - balance) / 2), len(votes), 0.5)
+        return balance > LEAST_BALANCE * len(votes) and by_chance < SIGNIFICANCE
+
+    return [p for p, clips in sides.items() if is_one_sided([*map(fmean, clips.values())])]

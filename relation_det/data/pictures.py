@@ -8,17 +8,22 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+import pillow_heif
+from PIL import ExifTags, Image, ImageSequence
 
 from relation_det.data.dataset import Record
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import user_path
 
 MAX_MEGAPIXELS = 150
+_TOO_LARGE = f" has over {MAX_MEGAPIXELS} megapixels. Make it smaller."
 PICTURE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".ppm"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".bmp", ".gif"}
+    | {".heic", ".heif", ".hif", ".tif", ".tiff", ".ppm", ".pgm"}
 )
+_MAY_HAVE_FRAMES = {".gif", ".png", ".apng", ".webp", ".avif", ".tif", ".tiff"}
 # Pillow opens more, but hands some (EPS) to other programs.
-_FORMATS = {"JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM"}
+_FORMATS = {"JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "TIFF", "PPM"}
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -29,8 +34,12 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _QUARTER_TURNS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+_DECODING_ERRORS = (
+    *(OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError),
+    *(RuntimeError, struct.error),
+)
 
+pillow_heif.register_heif_opener()
 Image.init()
 _AVAILABLE_FORMATS = [name for name in Image.ID if name in _FORMATS]
 
@@ -39,8 +48,36 @@ def read_picture(path: str | PathLike[str], apply_exif: bool = True) -> np.ndarr
     """A picture as (height, width, 3) uint8 RGB. Transparent parts become white."""
     with _open(path) as picture:
         picture.load()
-        turn = _turn(picture) if apply_exif else None
-        return np.array(to_rgb(picture if turn is None else picture.transpose(turn)))
+        return np.array(to_rgb(upright(picture) if apply_exif else picture))
+
+
+def upright(picture: Image.Image) -> Image.Image:
+    """As `ImageOps.exif_transpose`, which fails on broken EXIF."""
+    turn = _turn(picture)
+    return picture if turn is None else picture.transpose(turn)
+
+
+def count_frames(path: str | PathLike[str]) -> int:
+    """Above 1 for an animation, or a TIFF of several pages. A broken file counts as 1."""
+    if Path(path).suffix.lower() not in _MAY_HAVE_FRAMES:
+        return 1
+    try:
+        with _open(path) as picture:
+            return 1 if picture.format in ("MPO", "HEIF") else getattr(picture, "n_frames", 1)
+    except InputError:
+        return 1
+
+
+def read_frames(path: str | PathLike[str]) -> Iterator[tuple[np.ndarray, float]]:
+    """Each frame or page as `read_picture` gives the first, and how many seconds it is shown."""
+    with _open(path) as picture:
+        for frame in ImageSequence.Iterator(picture):
+            _require_small(frame, path)
+            rgb = np.array(to_rgb(upright(frame)))
+            milliseconds = frame.info.get("duration") or 0
+            # Browsers show a frame that asks for 10 ms or less for 100.
+            usual = 1000 if picture.format == "TIFF" else 100
+            yield rgb, (milliseconds if milliseconds > 10 else usual) / 1000
 
 
 def picture_size(path: str | PathLike[str], apply_exif: bool = True) -> tuple[int, int]:
@@ -72,13 +109,21 @@ def read_pixels(record: Record) -> np.ndarray:
     if "video_file" in record:
         from relation_det.data.video import read_video_frame
 
-        return read_video_frame(record["video_file"], record["frame_id"])
+        size = record.get("width", 0), record.get("height", 0)
+        return read_video_frame(record["video_file"], record["frame_id"], size)
+    if "why_missing" in record and not Path(record["file_name"]).is_file():
+        raise InputError(why_missing(record))
     return read_picture(record["file_name"], record.get("apply_exif", True))
 
 
 def source_file(record: Record) -> str:
     """The picture or video that `read_frame` opens."""
     return record.get("video_file") or record["file_name"]
+
+
+def why_missing(record: Record) -> str:
+    plainly = f"{source_file(record)} is missing. Put it there."
+    return record.get("why_missing", plainly)
 
 
 def size_disagreement(record: Record, width: int, height: int) -> str | None:
@@ -97,29 +142,35 @@ def size_disagreement(record: Record, width: int, height: int) -> str | None:
 
 @contextmanager
 def _open(path: str | PathLike[str]) -> Iterator[Image.Image]:
-    too_large = f"{path} has over {MAX_MEGAPIXELS} megapixels. Make it smaller."
+    def refusal(problem: str) -> InputError:
+        return InputError(f"{path}{problem}")
+
     try:
-        if not Path(path).is_file():
-            raise InputError(f"{path}: no such picture. Check the path.")
+        if not user_path(path).is_file():
+            raise refusal(": no such picture. Check the path.")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            picture = Image.open(path, formats=_AVAILABLE_FORMATS)
+            picture = Image.open(user_path(path), formats=_AVAILABLE_FORMATS)
         with picture:
-            if picture.width * picture.height > MAX_MEGAPIXELS * 1e6:
-                raise InputError(too_large)
+            _require_small(picture, path)
             yield picture
     except InputError:
         raise
     except Image.DecompressionBombError:
-        raise InputError(too_large) from None
+        raise refusal(_TOO_LARGE) from None
     except Image.UnidentifiedImageError:
-        raise InputError(f"{path} is not a picture we can read. Save it as JPEG or PNG.") from None
+        raise refusal(" is not a picture we can read. Save it as JPEG or PNG.") from None
     except _DECODING_ERRORS as error:
-        raise InputError(f"{path} cannot be read ({error}). Replace the file.") from None
+        cause = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise refusal(f" cannot be read ({cause}). Replace the file.") from None
+
+
+def _require_small(picture: Image.Image, path: str | PathLike[str]) -> None:
+    if picture.width * picture.height > MAX_MEGAPIXELS * 1e6:
+        raise InputError(f"{path}{_TOO_LARGE}")
 
 
 def _turn(picture: Image.Image) -> Image.Transpose | None:
-    """What sets a picture upright. Unlike `ImageOps.exif_transpose`, this survives broken EXIF."""
     if picture.format == "TIFF":  # Pillow has turned it already.
         return None
     try:

@@ -6,9 +6,18 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Literal
 
+import numpy as np
+
 from relation_det.data.dataset import Problem, Record, RelationDataset
-from relation_det.data.pictures import picture_size, read_pixels, size_disagreement, source_file
-from relation_det.metrics.errors import InputError
+from relation_det.data.pictures import (
+    picture_size,
+    read_pixels,
+    size_disagreement,
+    source_file,
+    why_missing,
+)
+from relation_det.metrics.box_conventions import even_sample, wrong_convention
+from relation_det.utils.errors import InputError
 
 Depth = Literal["quick", "headers", "pixels"]
 QUICK_HEADERS = 5000
@@ -23,10 +32,15 @@ def find_problems(dataset: RelationDataset, depth: Depth = "headers") -> list[Pr
     which finds files that are cut off.
     """
     problems = [*dataset.problems, *_picture_problems(dataset.records, depth)]
-    problems += _dataset_problems(dataset)
+    problems += [*_reading_problems(dataset), *_dataset_problems(dataset)]
     for record in dataset.records:
         problems += _graph_problems(record)
     return sorted(problems, key=lambda problem: not problem.fatal)
+
+
+def require_readable(dataset: RelationDataset, name: str) -> None:
+    """Raises `InputError` for a dataset that no command could use rightly."""
+    _refuse(_reading_problems(dataset, sizes_are_sure=False), name)
 
 
 def require_trainable(dataset: RelationDataset, name: str) -> None:
@@ -37,7 +51,7 @@ def require_trainable(dataset: RelationDataset, name: str) -> None:
 
 def require_pictures(dataset: RelationDataset, name: str) -> None:
     """The quick check of a test set: its pictures must be there, and of the right size."""
-    _refuse(_picture_problems(dataset.records, "quick"), name)
+    _refuse([*_picture_problems(dataset.records, "quick"), *_reading_problems(dataset)], name)
 
 
 def _refuse(problems: Iterable[Problem], name: str) -> None:
@@ -47,12 +61,12 @@ def _refuse(problems: Iterable[Problem], name: str) -> None:
 
 
 def _picture_problems(records: list[Record], depth: Depth) -> Iterator[Problem]:
-    video_size = cache(_video_size)
+    video_sizes = cache(_video_sizes)
     step = len(records) // QUICK_HEADERS + 1 if depth == "quick" else 1
     for position, record in enumerate(records):
         path = source_file(record)
         if not os.path.isfile(path):  # noqa: PTH113 (a Path costs more than the check)
-            yield Problem("missing file", f"{path} is missing. Put it there.", fatal=True)
+            yield Problem("missing file", why_missing(record), fatal=True)
             continue
         if position % step:
             continue
@@ -60,7 +74,8 @@ def _picture_problems(records: list[Record], depth: Depth) -> Iterator[Problem]:
             if depth == "pixels":
                 size = read_pixels(record).shape[1::-1]
             elif "video_file" in record:
-                size = video_size(path)
+                shown, stored = video_sizes(path)
+                size = stored if stored == (record["width"], record["height"]) else shown
             else:
                 size = picture_size(path, record.get("apply_exif", True))
         except InputError as error:
@@ -70,19 +85,29 @@ def _picture_problems(records: list[Record], depth: Depth) -> Iterator[Problem]:
             yield Problem("size disagrees", disagreement, fatal=True)
 
 
-def _video_size(path: str) -> tuple[int, ...]:
-    from relation_det.data.video import video_info
+def _video_sizes(path: str) -> tuple[tuple[int, int], tuple[int, int]]:
+    from relation_det.data.video import frame_sizes
 
-    return video_info(path)[:2]
+    return frame_sizes(path)
+
+
+def _reading_problems(dataset: RelationDataset, sizes_are_sure: bool = True) -> Iterator[Problem]:
+    if not dataset.records and dataset.problems:
+        yield Problem("no images", f"Every image is left out: {dataset.problems[0].message}", True)
+    rows = [
+        (*box["bbox"], min(record["width"], 2**31), min(record["height"], 2**31))
+        for record in dataset.records[even_sample(10 * len(dataset.records))]
+        for box in record["annotations"]
+    ]
+    table = np.array(rows, float).reshape(-1, 6)
+    if problem := wrong_convention(table[:, :4], table[:, 4:], sizes_are_sure):
+        yield Problem("boxes in another convention", problem, fatal=True)
 
 
 def _dataset_problems(dataset: RelationDataset) -> Iterator[Problem]:
     records = dataset.records
     if not any(record["relations"] for record in records):
         yield Problem("no relations", "No image has a relation. Label some.", fatal=True)
-    elif all(max(box["bbox"]) <= 1.01 for record in records for box in record["annotations"]):
-        message = "Every box is under a pixel wide. Give boxes in pixels, not as fractions."
-        yield Problem("boxes are fractions", message, fatal=True)
     for names in dataset.thing_classes, dataset.predicate_classes:
         for name, count in Counter(name.strip().casefold() for name in names).items():
             if count > 1:

@@ -3,14 +3,13 @@
 import os
 from functools import cache
 from itertools import count
-from os import PathLike
 from pathlib import Path
 
 import msgspec
 
 from relation_det.data.dataset import RelationDataset
 from relation_det.metrics import schema
-from relation_det.metrics.files import atomic_write
+from relation_det.utils.files import AnyPath, atomic_write, user_path
 
 
 def to_scene_graph(dataset: RelationDataset, folder: Path | None = None) -> schema.SceneGraphFile:
@@ -82,8 +81,13 @@ def to_scene_graph(dataset: RelationDataset, folder: Path | None = None) -> sche
     return graph
 
 
-def write_scene_graph(dataset: RelationDataset, path: str | PathLike[str]) -> None:
-    """Writes the file whole or not at all. Its paths lead from it to the dataset's pictures."""
-    data = msgspec.json.encode(to_scene_graph(dataset, Path(path).parent))
+def encode_scene_graph(dataset: RelationDataset, folder: Path) -> bytes:
+    """Its paths lead from `folder` to the dataset's pictures."""
+    return msgspec.json.encode(to_scene_graph(dataset, folder))
+
+
+def write_scene_graph(dataset: RelationDataset, path: AnyPath) -> None:
+    """Writes the file whole or not at all."""
+    data = encode_scene_graph(dataset, user_path(path).parent)
     with atomic_write(path) as file:
         file.write(data)

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 
 from relation_det.demo import scenes
 from relation_det.demo.scenes import SHAPES, SIZE, Scene, Shape
-from relation_det.metrics.files import atomic_write
+from relation_det.utils.files import atomic_write
 
 TripletNames = tuple[str, str, str]
 SUPERSAMPLING = 2

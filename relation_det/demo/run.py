@@ -9,7 +9,7 @@ from relation_det.config.files import load_config, packaged_config
 from relation_det.demo.drawing import draw_dataset
 from relation_det.engine.run import train
 from relation_det.inference.predictor import Predictor
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 from relation_det.workflows.predict import predict
 
 # Pictures, or clips, for training, scoring and showing.

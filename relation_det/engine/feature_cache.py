@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,13 +16,14 @@ from detectron2.config import CfgNode
 from relation_det.data.dataset import Record
 from relation_det.data.mapper import Sample, prepare_record, without_labels
 from relation_det.data.pictures import source_file
-from relation_det.metrics.files import atomic_write
 from relation_det.modeling import RelationModel
 from relation_det.modeling.backbones.trunk import TrunkOutput
+from relation_det.modeling.hardware import without_tf32
+from relation_det.utils.files import atomic_write
 
 logger = logging.getLogger(__name__)
 # Raise it when the trunk's code changes what it computes.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 class FeatureCache:
@@ -39,10 +41,11 @@ class FeatureCache:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         settings = [CACHE_VERSION, inputs.MIN_SIZE_TEST, inputs.MAX_SIZE_TEST, inputs.FORMAT]
         settings += [cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD]
+        settings.append(repr(model.backbone))  # strides and dilations, which no weight shows
         self._recipe = hashlib.sha256(repr(settings).encode())
         for weights in model.backbone.state_dict().values():
             self._recipe.update(weights.cpu().contiguous().numpy())
-        entries = {file: file.stat() for file in self.folder.glob("*.safetensors")}
+        entries = {file: file.stat() for file in self.folder.glob("[0-9a-f]" * 64 + ".safetensors")}
         oldest_first = sorted(entries, key=lambda file: entries[file].st_mtime)
         self._unused = {file: entries[file].st_size for file in oldest_first}
         self._room = int(keys.CACHE_GIGABYTES * 1e9) - sum(self._unused.values())
@@ -78,13 +81,14 @@ class FeatureCache:
         self._unused.pop(entry, None)
         with suppress(OSError, safetensors.SafetensorError):
             stored = safetensors.torch.load(entry.read_bytes())
-            entry.touch()
-            return _from_stored(stored)
-        with torch.no_grad():
+            if "checksum" in stored and stored.pop("checksum").equal(_checksum(stored)):
+                entry.touch()
+                return _from_stored(stored)
+        with torch.no_grad(), without_tf32():
             output = self.model.run_trunk(prepare_record(self.cfg, record)["image"])
         output = output._replace(features=output.features.permute(1, 2, 0).half())
         stored = {name: value.cpu().contiguous() for name, value in output._asdict().items()}
-        self._write(entry, safetensors.torch.save(stored))
+        self._write(entry, safetensors.torch.save(stored | {"checksum": _checksum(stored)}))
         return _from_stored(stored)
 
     def sample(self, record: Record) -> Sample:
@@ -100,6 +104,10 @@ class FeatureCache:
             with atomic_write(entry) as file:
                 file.write(data)
             self._room -= len(data)
+
+
+def _checksum(stored: dict[str, torch.Tensor]) -> torch.Tensor:
+    return torch.tensor([zlib.crc32(stored[name].numpy()) for name in sorted(stored)])
 
 
 def _from_stored(stored: dict[str, torch.Tensor]) -> TrunkOutput:

@@ -12,6 +12,7 @@ from relation_det.data.mapper import Augmented, RelationMapper
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.modeling.backbones.trunk import STRIDE, TrunkOutput
 from relation_det.modeling.boxes import from_corners, to_corners
+from relation_det.modeling.networks.entities import NEVER
 
 
 class FeatureMapper(RelationMapper):
@@ -40,7 +41,11 @@ class FeatureMapper(RelationMapper):
             return np.stack([1 - x2, y1, 1 - x1, y2] if flip else [x1, y1, x2, y2], 1).astype("f4")
 
         boxes = from_corners(torch.from_numpy(moved(to_corners(output.boxes).numpy())).clamp(0, 1))
-        trunk = TrunkOutput(features.flip(2) if flip else features, boxes, *output[2:])
+        nothing = F.pad(torch.full_like(output.logits[0, :-1], NEVER), (0, 1))
+        logits = torch.where((boxes[:, 2:] > 0).all(1, keepdim=True), output.logits, nothing)
+        trunk = TrunkOutput(
+            features.flip(2) if flip else features, boxes, logits, output.embeddings
+        )
         width, height = columns * STRIDE, rows * STRIDE
         corners = moved(corners / ([record["width"], record["height"]] * 2)) * ([width, height] * 2)
         return Augmented({"trunk": trunk}, corners, (height, width))

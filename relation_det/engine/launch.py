@@ -8,9 +8,10 @@ from typing import NamedTuple
 import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
+from detectron2.utils import comm
 
-from relation_det.engine.signals import on_stop_signals
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
+from relation_det.utils.signals import STOP_SIGNALS, on_signals
 
 Job = Callable[[], int]
 
@@ -59,7 +60,7 @@ def launch(
             os.kill(worker.pid, number)
 
     try:
-        with on_stop_signals(pass_on):
+        with on_signals(STOP_SIGNALS, pass_on):
             while not workers.join(grace_period=10):
                 pass
     except mp.ProcessExitedException as stopped:
@@ -83,3 +84,15 @@ def _run(job: Job, on_gpu: bool, place: Place) -> int:
         return job()
     finally:
         dist.destroy_process_group()
+
+
+def on_main_process(action: Callable[[], object]) -> None:
+    """The others wait for it, and end with its message if it meets a user's mistake."""
+    problem = None
+    if comm.is_main_process():
+        try:
+            action()
+        except (InputError, OSError) as error:
+            problem = error
+    if problem := comm.all_gather(problem)[0]:
+        raise problem

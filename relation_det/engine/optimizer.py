@@ -2,19 +2,22 @@
 
 import math
 from collections import defaultdict
+from itertools import chain
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch import nn
 
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 # Where deformable attention samples. Deformable DETR trains these ten times more slowly.
 _SAMPLING = (".offsets.", ".reference.")
 
 
-def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+def parameter_groups(cfg: CfgNode, model: nn.Module) -> dict[float, list[nn.Parameter]]:
+    """By their factor of the learning rate."""
     keys = cfg.MODEL.RELATION.TRAIN
 
     def factor(name: str) -> float:
@@ -27,30 +30,50 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
         if parameter.requires_grad:
             groups[factor(name)].append(parameter)
     # The main group comes first, because Detectron2 logs the rate of the largest or first.
-    ordered = sorted(groups.items(), key=lambda group: group[0] != 1)
+    return dict(sorted(groups.items(), key=lambda group: group[0] != 1))
+
+
+def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
+    groups = parameter_groups(cfg, model).items()
     return torch.optim.AdamW(
-        [{"params": params, "lr": cfg.SOLVER.BASE_LR * factor} for factor, params in ordered],
+        [{"params": params, "lr": cfg.SOLVER.BASE_LR * factor} for factor, params in groups],
         weight_decay=cfg.SOLVER.WEIGHT_DECAY,
         fused=True,
     )
 
 
+def restore_optimizer(
+    optimizer: torch.optim.Optimizer, stored: dict[str, Any], before: CfgNode, model: nn.Module
+) -> None:
+    """Rates and decay stay those of the config, so that a user can change them and resume.
+
+    The stored state counts parameters group by group, and the groups were those of `before`.
+    """
+    old_place = {p: at for at, p in enumerate(chain(*parameter_groups(before, model).values()))}
+    now = chain(*(group["params"] for group in optimizer.param_groups))
+    state = {
+        at: stored["state"][old_place[p]]
+        for at, p in enumerate(now)
+        if old_place[p] in stored["state"]
+    }
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+
+
 def settle_schedule(cfg: CfgNode, pictures: int) -> None:
-    """Turn a schedule in epochs into steps."""
+    """Turn a schedule in epochs into steps, and drop what lies beyond its end."""
     solver, epochs = cfg.SOLVER, cfg.MODEL.RELATION.TRAIN.EPOCHS
     if comm.get_world_size() > solver.IMS_PER_BATCH:
         raise InputError(
             f"SOLVER.IMS_PER_BATCH must be at least {comm.get_world_size()}, one a process."
         )
-    if solver.MAX_ITER:
-        return
-    if epochs <= 0:
-        raise InputError(
-            "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
-        )
-    steps_per_epoch = pictures / solver.IMS_PER_BATCH
-    solver.MAX_ITER = max(math.ceil(epochs * steps_per_epoch), cfg.MODEL.RELATION.TRAIN.LEAST_STEPS)
-    drops = cfg.MODEL.RELATION.TRAIN.LR_DROP_EPOCHS
-    solver.STEPS = (
-        tuple(sorted({math.ceil(epoch * steps_per_epoch) for epoch in drops})) or solver.STEPS
-    )
+    if not solver.MAX_ITER:
+        if epochs <= 0:
+            raise InputError(
+                "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
+            )
+        keys, steps_per_epoch = cfg.MODEL.RELATION.TRAIN, pictures / solver.IMS_PER_BATCH
+        solver.MAX_ITER = max(math.ceil(epochs * steps_per_epoch), keys.LEAST_STEPS)
+        drops = [math.ceil(epoch * steps_per_epoch) for epoch in keys.LR_DROP_EPOCHS]
+        solver.STEPS = drops or solver.STEPS
+    # A drop at or after the end does nothing, and fvcore's scheduler fails on it.
+    solver.STEPS = tuple(sorted({step for step in solver.STEPS if 0 < step < solver.MAX_ITER}))

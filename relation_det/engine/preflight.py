@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from detectron2.config import CfgNode
 
 from relation_det.data.catalog import load_dataset
-from relation_det.data.dataset import RelationDataset, ids_by_name, types_in
+from relation_det.data.dataset import RelationDataset, types_in
 from relation_det.data.problems import require_pictures, require_trainable
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.data.writer import to_scene_graph
 from relation_det.metrics import evaluate
-from relation_det.metrics.errors import InputError
 from relation_det.modeling.losses.targets import TargetBuilder
-from relation_det.weights.starter import refuse_scoring_on_its_photos
+from relation_det.utils.errors import InputError
+from relation_det.utils.names import ids_by_name
 
 
 def _classes(source: RelationDataset | Vocabulary) -> tuple[list[str], list[str]]:
@@ -55,7 +55,6 @@ def check_test_sets(cfg: CfgNode, vocabulary: Vocabulary) -> None:
     """Their pictures must be there, and the model must know the classes of their relations."""
     for name in cfg.DATASETS.TEST:
         dataset = load_dataset(name)
-        refuse_scoring_on_its_photos(cfg.MODEL.WEIGHTS, dataset, name)
         require_pictures(dataset, name)
         used = types_in(dataset.records)
         things = {dataset.thing_classes[index] for row in used for index in (row[0], row[2])}
@@ -85,11 +84,3 @@ def check_best_metric(cfg: CfgNode) -> None:
     names = evaluate(cfg.MODEL.RELATION.PROTOCOL or dataset.protocol, to_scene_graph(dataset), [])
     if metric not in names:
         raise InputError(f"MODEL.RELATION.TRAIN.BEST_METRIC must be one of {', '.join(names)}.")
-
-
-def check_same_classes(now: Vocabulary, before: Vocabulary, folder: str) -> None:
-    if _classes(now) != _classes(before):
-        raise InputError(
-            f"{folder}: this run was started with other classes than DATASETS.TRAIN has now. "
-            "Choose another OUTPUT_DIR; MODEL.WEIGHTS can name its model to start from."
-        )

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from relation_det.data.mapper import Sample
-from relation_det.metrics.errors import InputError
 from relation_det.modeling import RelationModel
 from relation_det.modeling.hardware import mixed_precision_type
 from relation_det.modeling.losses.targets import Totals
+from relation_det.utils.errors import InputError
 
 CPU_MEGAPIXELS = 0.6
 # A cautious guess for PST, the larger model, in float32.
@@ -108,7 +108,7 @@ class TrainingStep:
         if suspects:
             raise InputError(
                 f"the loss or its gradient is not finite on {', '.join(suspects)}.\nThe last "
-                "checkpoint is intact: check these pictures, or lower SOLVER.BASE_LR, and --resume."
+                "checkpoint is intact: lower SOLVER.BASE_LR and --resume, or check these pictures."
             )
         return {name: sum(row[i] for _, row in rows) for i, name in enumerate(passes[0].losses)}
 
@@ -136,9 +136,7 @@ class TrainingStep:
         }
 
     def load_state_dict(self, stored: dict[str, Any]) -> None:
-        """Rates and decay stay those of the config, so that a user can lower them and resume."""
-        groups = self.optimizer.state_dict()["param_groups"]
-        self.optimizer.load_state_dict({**stored["optimizer"], "param_groups": groups})
+        """All but the optimiser, which `restore_optimizer` is for."""
         if stored["scaler"]:
             self.scaler.load_state_dict(stored["scaler"])
         rank, ranks = comm.get_rank(), comm.get_world_size()

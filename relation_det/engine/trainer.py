@@ -4,7 +4,7 @@ import logging
 import math
 import secrets
 import time
-from pathlib import Path
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -15,31 +15,34 @@ from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
 from detectron2.utils.file_io import PathManager
 
-from relation_det.data.dataset import Record
+from relation_det.config.files import restore_config
 from relation_det.data.loader import build_train_loader
 from relation_det.data.mapper import RelationMapper
 from relation_det.data.mirroring import one_sided_predicates
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper
-from relation_det.engine.optimizer import build_optimizer, settle_schedule
+from relation_det.engine.launch import on_main_process
+from relation_det.engine.logs import logging_to
+from relation_det.engine.optimizer import build_optimizer, restore_optimizer, settle_schedule
 from relation_det.engine.preflight import (
     check_best_metric,
     check_queries,
-    check_same_classes,
     check_test_sets,
     load_training_sets,
 )
-from relation_det.engine.run_folder import RunFolder
-from relation_det.engine.scoring import Scores, build_evaluators, score_model
-from relation_det.engine.signals import on_stop_signals
+from relation_det.engine.resuming import check_resumable
+from relation_det.engine.run_folder import BEST, FINAL, RunFolder
 from relation_det.engine.step import TrainingStep
+from relation_det.engine.testing import Scores, build_evaluators, score_model
 from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.hardware import compile_encoders, reuse_freed_memory
 from relation_det.modeling.loading import load_exactly
 from relation_det.modeling.meta_arch import build_relation_model
 from relation_det.modeling.pretrained import initialize
+from relation_det.utils.signals import STOP_SIGNALS, on_signals
 from relation_det.weights.checkpoint import Checkpoint
+from relation_det.weights.provenance import Provenance
 
 logger = logging.getLogger(__name__)
 LOG_LINES, LONGEST_LOG_PERIOD = 10, 20
@@ -67,76 +70,92 @@ class RelationTrainer(TrainerBase):
             cfg.SEED = resumed.config["SEED"] if resumed else fresh
 
         datasets = load_training_sets(cfg)
-        vocabulary = Vocabulary.of(datasets)
-        settle_schedule(cfg, sum(len(dataset.records) for dataset in datasets))
+        vocabulary, self.data = Vocabulary.of(datasets), Provenance.of(datasets)
+        self.records = [record for dataset in datasets for record in dataset.records]
+        settle_schedule(cfg, len(self.records))
         check_test_sets(cfg, vocabulary)
         torch.manual_seed(cfg.SEED)
         self.model = build_relation_model(cfg, vocabulary).train()
+        self.model.provenance = self.data
         check_queries(cfg, datasets, self.model.objective.targets)
         check_best_metric(cfg)
-        self.evaluators = build_evaluators(cfg, self.model)
+        self.optimizer = build_optimizer(cfg, self.model)
+        self.scheduler = build_lr_scheduler(cfg, self.optimizer)
+        self.max_iter, self.best_score, self.scores = cfg.SOLVER.MAX_ITER, -math.inf, Scores()
         if resumed:
-            check_same_classes(vocabulary, resumed.vocabulary, cfg.OUTPUT_DIR)
-            load_exactly(self.model, resumed.weights, cfg.OUTPUT_DIR)
+            self._resume(resumed)
         elif cfg.MODEL.WEIGHTS:
             initialize(self.model, cfg.MODEL.WEIGHTS)
+        self.evaluators = build_evaluators(cfg, self.model)
+        on_main_process(self.folder.require_free)
 
         if cfg.MODEL.RELATION.TRAIN.COMPILE:
             compile_encoders(self.model)
-        self.optimizer = build_optimizer(cfg, self.model)
-        self.scheduler = build_lr_scheduler(cfg, self.optimizer)
         self.step = TrainingStep(cfg, self.model, self.optimizer)
-        self.max_iter, self.best_score, self.scores = cfg.SOLVER.MAX_ITER, -math.inf, Scores()
         if resumed:
             self.step.load_state_dict(resumed.training)
-            self.start_iter, self.best_score = resumed.training["steps"], resumed.training["best"]
-            logger.info("Resuming after step %d of %d.", self.start_iter, self.max_iter)
         self.cache: FeatureCache | None = None
-        mapper = self.build_mapper([record for dataset in datasets for record in dataset.records])
         temporal = self.model.state_shape is not None
+        mapper = self.build_mapper()
         self.loader = build_train_loader(cfg, datasets, mapper, temporal, self.start_iter)
         self.log_period = min(max(self.max_iter // LOG_LINES, 1), LONGEST_LOG_PERIOD)
         # Reading the losses makes the host wait for a GPU.
         self.reading_period = 1 if self.model.device.type == "cpu" else self.log_period
-        self.register_hooks(self.build_hooks())
 
-    def build_mapper(self, records: list[Record]) -> RelationMapper:
-        one_sided = one_sided_predicates(records) if self.cfg.INPUT.RANDOM_FLIP != "none" else []
+    def _resume(self, stored: Checkpoint) -> None:
+        before = restore_config(stored.config, self.cfg.OUTPUT_DIR)
+        check_resumable(stored, before, self.cfg, self.model.vocabulary, self.data)
+        load_exactly(self.model, stored.weights, self.cfg.OUTPUT_DIR)
+        restore_optimizer(self.optimizer, stored.training["optimizer"], before, self.model)
+        self.model.provenance |= stored.provenance
+        self.start_iter, self.best_score = stored.training["steps"], stored.training["best"]
+        if not stored.provenance.photos:
+            on_main_process(self.folder.migrate)
+
+    def build_mapper(self) -> RelationMapper:
+        flips = self.cfg.INPUT.RANDOM_FLIP != "none"
+        one_sided = one_sided_predicates(self.records) if flips else []
         labels = {"vocabulary": self.model.vocabulary, "one_sided": one_sided}
         if not isinstance(self.model.backbone, FrozenTrunk):
             return RelationMapper(self.cfg, **labels)
         self.cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
         self.cache = FeatureCache(self.cfg, self.model)
-        self.cache.fill(records[comm.get_rank() :: comm.get_world_size()])
         return FeatureMapper(self.cfg, self.cache, **labels)
 
     def build_hooks(self) -> list[HookBase]:
         if not comm.is_main_process():
             return []
-        self.folder.path.mkdir(parents=True, exist_ok=True)
         PathManager.set_logging(False)  # iopath's telemetry hook fails, and prints a traceback
-        writers = default_writers(self.cfg.OUTPUT_DIR, self.max_iter)
+        writers = default_writers(str(self.folder.path), self.max_iter)
         return [hooks.IterationTimer(), hooks.PeriodicWriter(writers, self.log_period)]
 
     def train(self) -> Scores:
         """The last scores. SIGTERM and Ctrl-C save, and raise `KeyboardInterrupt`."""
-        if comm.is_main_process():
-            self.folder.remove_partial_files()
-            (self.folder.path / "config.yaml").write_text(self.cfg.dump(), encoding="utf-8")
+        with ExitStack() as stack:
+            on_main_process(lambda: stack.enter_context(self.folder.claimed(self.cfg.dump())))
+            log = logging.FileHandler(self.folder.path / "log.txt", "a", "utf-8", delay=True)
+            stack.enter_context(logging_to(log))
+            if self.cache:
+                self.cache.fill(self.records[comm.get_rank() :: comm.get_world_size()])
+            self.register_hooks(self.build_hooks())
+            self._loop()
+        return self.scores
+
+    def _loop(self) -> None:
         self._batches = iter(self.loader)
         self.iter = self.start_iter
         signals: list[int] = []
         with EventStorage(self.start_iter) as self.storage:
             self.before_train()
             try:
-                with on_stop_signals(signals.append):
+                with on_signals(STOP_SIGNALS, signals.append):
                     while self.iter < self.max_iter:
                         self.before_step()
                         self.run_step()
                         self.after_step()
                         self.iter += 1
                         self._between_steps(stopping=any(comm.all_gather(bool(signals))))
-                self._save_model(self.folder.final)
+                on_main_process(lambda: self._save_model(FINAL))
                 best = self.best_score
                 self._score()
                 if any(comm.all_gather(self.best_score > best)):
@@ -144,7 +163,6 @@ class RelationTrainer(TrainerBase):
             finally:
                 self._batches.close()
                 self.after_train()
-        return self.scores
 
     def run_step(self) -> None:
         seed = np.random.SeedSequence([self.cfg.SEED, self.iter, comm.get_rank()])
@@ -182,19 +200,18 @@ class RelationTrainer(TrainerBase):
 
     def _save_for_resuming(self) -> None:
         self._record_losses()
-        checkpoint = self._checkpoint()
-        checkpoint.training = self.step.state_dict() | {"steps": self.iter, "best": self.best_score}
-        if comm.is_main_process():
-            logger.info("Saved %s", self.folder.save(checkpoint, self.iter))
-        comm.synchronize()
+        checkpoint = self.model.checkpoint()
+        checkpoint.training = self.step.state_dict() | {
+            "steps": self.iter,
+            "best": self.best_score,
+            "data": self.data.datasets,
+        }
+        on_main_process(
+            lambda: logger.info("Saved %s", self.folder.save_numbered(checkpoint, self.iter))
+        )
 
-    def _checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.model.state_dict(), self.cfg, self.model.vocabulary)
-
-    def _save_model(self, path: Path) -> None:
-        if comm.is_main_process():
-            self._checkpoint().save(path)
-            logger.info("Saved %s", path)
+    def _save_model(self, name: str) -> None:
+        logger.info("Saved %s", self.folder.save(self.model.checkpoint(), name))
 
     def _score(self) -> None:
         self._record_losses()
@@ -209,4 +226,4 @@ class RelationTrainer(TrainerBase):
             score = next(iter(self.scores.values()))[metric]
             if score > self.best_score:
                 self.best_score = score
-                self._save_model(self.folder.best)
+                self._save_model(BEST)

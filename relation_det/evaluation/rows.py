@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from relation_det.metrics.arrays import Array, best_first
-from relation_det.metrics.errors import InputError
 from relation_det.metrics.protocols import PROTOCOLS
 from relation_det.metrics.recall import RecallProtocol
 from relation_det.metrics.schema import Entity, PredictionRow
 from relation_det.metrics.selection import MAX_RANK, Groups, ranked
+from relation_det.utils.errors import InputError
 
 BOX_DECIMALS = 3
 _SELECTIONS = {
@@ -27,7 +27,7 @@ def prediction_rows(
     thing_ids: Sequence[int | None],
     predicate_ids: Sequence[int | None],
     predicate_groups: Sequence[str | None] = (),
-    scored_triplets: Sequence[tuple[int, int, int]] | Array = (),
+    scored_triplets: Sequence[tuple[int, int, int]] | Array | None = (),
 ) -> list[PredictionRow]:
     """Rows that score exactly as all of a model's triplets would.
 
@@ -40,7 +40,7 @@ def prediction_rows(
             `predicate_scores` (pairs, predicates), where 0 means "not predicted".
         thing_ids, predicate_ids: the id to write for each of the model's classes; None drops it.
         predicate_groups: the group of each of the model's predicates, if they have groups.
-        scored_triplets: the (subject, predicate, object) ids that an AP protocol scores.
+        scored_triplets: the (subject, predicate, object) ids that an AP protocol scores; None: all.
     """
     if not len(relations):
         return []
@@ -128,6 +128,8 @@ def _could_be_ranked(
 
 def _is_scored(subjects: Array, objects: Array, predicates: Array, scored: Any) -> Array:
     """(pairs, predicates): whether the triplet's three ids are among the scored ones."""
+    if scored is None:
+        return np.ones((len(subjects), len(predicates)), bool)
     subject, predicate, object = np.array(scored, np.int64).reshape(-1, 3).T
     pair, type = np.nonzero((subjects[:, None] == subject) & (objects[:, None] == object))
     match, column = np.nonzero(predicate[type, None] == predicates)

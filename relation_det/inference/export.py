@@ -11,13 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import atomic_write
 from relation_det.modeling import RelationModel, load_model
 from relation_det.modeling.layers.deformable import DeformableAttention
 from relation_det.modeling.layers.sampling import Shapes
 from relation_det.modeling.pairs import Pairs
-from relation_det.weights.checkpoint import Checkpoint
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import atomic_write, user_path
 
 # No level of this picture has a side of 1, which the exporter would take for a constant.
 TRACED_SIZE = (224, 288)
@@ -25,16 +24,16 @@ TRACED_SIZE = (224, 288)
 
 def export(weights: str | os.PathLike | None, output: str | os.PathLike) -> None:
     """The format follows the output's extension."""
-    output = Path(output)
+    output = user_path(output)
     if output.suffix.lower() not in (".onnx", ".safetensors"):
         raise InputError(f"{output}: the name must end in .onnx or .safetensors.")
-    if output.exists():
+    if os.path.lexists(output):
         raise InputError(f"{output}: exists already. Remove it, or choose another name.")
     model = load_model(weights, "cpu")
     if output.suffix.lower() == ".onnx":
         export_onnx(model, output)
     else:
-        Checkpoint(model.state_dict(), model.cfg, model.vocabulary).save(output)
+        model.checkpoint().save(output)
 
 
 def _sample_on_grids(values: Tensor, shapes: Shapes, cells: Tensor, weights: Tensor) -> Tensor:

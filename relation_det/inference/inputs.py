@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -14,13 +15,13 @@ from relation_det.data.builtin import BUILTIN
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.pictures import PICTURE_SUFFIXES, read_frame, read_picture, source_file
-from relation_det.data.video import VIDEO_SUFFIXES, read_video, video_info
-from relation_det.inference.output_folder import LEDGER, written_files
-from relation_det.metrics.errors import InputError
+from relation_det.data.video import VIDEO_SUFFIXES, is_video, read_video, video_info
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import printable, relative_path, user_path
+from relation_det.utils.output_folder import LEDGER, OutputFolder
 
-Source = str | os.PathLike
-# Photos that we cannot read are named as skipped, where other files are passed over in silence.
-_MEDIA_SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES | {".heic", ".heif"}
+type Source = str | os.PathLike
+_MEDIA_SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
 
 
 class Frame(NamedTuple):
@@ -74,6 +75,7 @@ class Inputs(NamedTuple):
     clips: list[Clip]
     dataset: RelationDataset | None = None
     dataset_name: str = ""
+    notes: Sequence[str] = ()
 
     def files(self) -> Iterator[Path]:
         for clip in self.clips:
@@ -83,7 +85,7 @@ class Inputs(NamedTuple):
 
 def find_inputs(sources: Sequence[Source]) -> Inputs:
     """Photos, videos and folders of them; or one annotation file or registered dataset."""
-    paths = [Path(source) for source in sources]
+    paths = [user_path(source) for source in sources]
     if datasets := [path for path in paths if _is_dataset(path)]:
         if len(paths) > 1:
             raise InputError(
@@ -92,16 +94,21 @@ def find_inputs(sources: Sequence[Source]) -> Inputs:
             )
         return _dataset_inputs(datasets[0])._replace(dataset_name=str(datasets[0]))
     files: dict[Path, Path] = {}
+    others: list[Path] = []
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file, folder or dataset. Check the path.")
-        found = list(_media_in(path)) if path.is_dir() else [path]
+        found = [path]
+        if path.is_dir():
+            inside = list(_files_in(path))
+            found = [file for file in inside if file.suffix.lower() in _MEDIA_SUFFIXES]
+            others += [file for file in inside if file.suffix.lower() not in _MEDIA_SUFFIXES]
         if not found:
             raise InputError(f"{path} holds no photos or videos. Check the path.")
         for file in found:
             files.setdefault(_absolute(file), file)
-    clips = [Clip(file, file.suffix.lower() in VIDEO_SUFFIXES) for file in files.values()]
-    return Inputs(_named(clips))
+    clips = [Clip(file, is_video(file)) for file in files.values()]
+    return Inputs(_named(clips), notes=_passed_over(others))
 
 
 def common_folder(clips: list[Clip]) -> Path:
@@ -121,11 +128,6 @@ def _named(clips: list[Clip]) -> list[Clip]:
 
 def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
-
-
-def printable(path: Source) -> str:
-    """A path as valid Unicode, which the name of a file need not be."""
-    return os.fsencode(path).decode(errors="replace")
 
 
 def _is_dataset(path: Path) -> bool:
@@ -155,26 +157,30 @@ def _read_record(record: Record) -> Frame | InputError:
         rgb = read_frame(record)
     except InputError as error:
         return error
-    return Frame(rgb, printable(record["file_name"]), record.get("frame_id"), None, record)
+    return Frame(rgb, relative_path(record["file_name"]), record.get("frame_id"), None, record)
 
 
-def _media_in(folder: Path) -> Iterator[Path]:
-    """The photos and videos at any depth, by name; not hidden files, nor our own results."""
+def _files_in(folder: Path) -> Iterator[Path]:
+    """At any depth, by name; not hidden files, nor our own results."""
     results: set[Path] = set()
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
-        if (real := Path(parent).resolve()) in visited:  # links may lead round in a circle
+        if (real := os.path.realpath(parent)) in visited:  # links may lead round in a circle
             folders.clear()
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         if LEDGER in names:
-            results |= written_files(Path(parent))
+            results |= set(OutputFolder(parent).own_files().values())
         for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            if path.suffix.lower() in _MEDIA_SUFFIXES and not (
-                results and path.resolve() in results
-            ):
+            if not (results and Path(os.path.realpath(path)) in results):
                 yield path
+
+
+def _passed_over(files: list[Path]) -> list[str]:
+    kinds = Counter(printable(file.suffix.lower()) or "no suffix" for file in files)
+    listed = ", ".join(f"{kind} ({count})" for kind, count in kinds.most_common(10))
+    return [f"Passed over, as no photos or videos that we read: {listed}"] if files else []
 
 
 def _refuse(error: OSError) -> None:

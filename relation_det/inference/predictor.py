@@ -3,28 +3,27 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from detectron2.structures import Instances
-from PIL import Image, ImageOps
+from PIL import Image
 
 from relation_det.data.mapper import prepare_picture
-from relation_det.data.pictures import read_picture, to_rgb
+from relation_det.data.pictures import read_picture, to_rgb, upright
 from relation_det.inference.graph import SceneGraph
-from relation_det.inference.inputs import Clip, Frame, Source, find_inputs, printable
+from relation_det.inference.inputs import Clip, Frame, Source, find_inputs
 from relation_det.inference.merging import build_graph
 from relation_det.inference.settings import FPS, MAX_RELATIONS, check_settings
 from relation_det.inference.tracking import Tracker
-from relation_det.metrics.errors import InputError
 from relation_det.modeling.attention_maps import attention_maps
-from relation_det.modeling.hardware import compile_encoders, mixed_precision_type
+from relation_det.modeling.hardware import compile_encoders, mixed_precision_type, without_tf32
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import printable, user_path
 
-Picture = Source | np.ndarray | Image.Image
-T = TypeVar("T")
+type Picture = Source | np.ndarray | Image.Image
 
 
 class Prediction(NamedTuple):
@@ -83,9 +82,9 @@ class Predictor:
         a video or an annotation file."""
         if not isinstance(source, str | os.PathLike):
             return self._predict(self._prepare(_as_frame(source).rgb))[1]
-        clips, dataset, _ = find_inputs([source])
+        clips, dataset, *_ = find_inputs([source])
         graphs = [prediction.graph for prediction in self.run(clips)]
-        is_photo = not (dataset or os.path.isdir(source) or clips[0].is_video)  # noqa: PTH112
+        is_photo = not (dataset or user_path(source).is_dir() or clips[0].is_video)
         return graphs[0] if is_photo else graphs
 
     def iterate(
@@ -130,7 +129,7 @@ class Predictor:
 
     def _predict(self, model_input: dict[str, Any]) -> tuple[dict[str, Any], SceneGraph]:
         precision = (
-            torch.autocast(self.model.device.type, self._dtype) if self._dtype else nullcontext()
+            torch.autocast(self.model.device.type, self._dtype) if self._dtype else without_tf32()
         )
         with torch.no_grad(), precision:
             [output] = self.model([model_input])
@@ -166,7 +165,7 @@ def _as_frame(picture: Picture) -> Frame:
     if isinstance(picture, str | os.PathLike):
         return Frame(read_picture(picture), printable(picture))
     if isinstance(picture, Image.Image):
-        return Frame(np.array(to_rgb(ImageOps.exif_transpose(picture))))
+        return Frame(np.array(to_rgb(upright(picture))))
     array = np.asarray(picture)
     has_shape = array.size and (array.ndim == 2 or array.shape[2:] in [(3,), (4,)])
     if array.dtype != np.uint8 or not has_shape:
@@ -177,7 +176,7 @@ def _as_frame(picture: Picture) -> Frame:
     return Frame(np.array(to_rgb(Image.fromarray(array))))
 
 
-def _read_ahead(items: Iterator[T]) -> Iterator[T]:
+def _read_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """Make the next item in a thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, items, None)

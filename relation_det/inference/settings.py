@@ -2,7 +2,7 @@
 
 import math
 
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 FPS = 5.0
 MAX_RELATIONS = 10

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from relation_det.metrics.errors import InputError
 from relation_det.metrics.protocols import Outcome
 from relation_det.metrics.scoring import figures
+from relation_det.utils.errors import InputError
 
 MIN_RESAMPLES, MAX_RESAMPLES = 20, 100_000
 PERCENTILES = (2.5, 50, 97.5)

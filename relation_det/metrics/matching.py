@@ -11,8 +11,8 @@ import numpy as np
 
 from relation_det.metrics.arrays import Array, Index, find_runs, first_of_each, ranges
 from relation_det.metrics.batches import Batch
-from relation_det.metrics.errors import InputError
 from relation_det.metrics.overlaps import Overlap
+from relation_det.utils.errors import InputError
 
 MAX_COMPARISONS = 10_000_000  # in one batch; the most crowded benchmark images need thousands
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from relation_det.metrics.arrays import Array, Index, best_first, place_in_run
 from relation_det.metrics.batches import Batch, batches
-from relation_det.metrics.errors import InputError
 from relation_det.metrics.matching import Criterion, hits, same_classes
 from relation_det.metrics.predictions import Predictions
 from relation_det.metrics.selection import ranked
 from relation_det.metrics.truth import Truth
+from relation_det.utils.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,20 @@
 """Prediction rows as columns, read a few rows at a time so that memory stays low."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from relation_det.metrics.arrays import Array, corner_boxes, flatten, ranges, to_array
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import JsonText, json_text
+from relation_det.metrics.box_conventions import even_sample, wrong_convention
 from relation_det.metrics.schema import PredictionRow
 from relation_det.metrics.truth import Truth
+from relation_det.utils.errors import InputError
+from relation_det.utils.json_text import JsonText, json_text
+from relation_det.utils.names import ids_by_name
 
 # Small enough for the parsed rows to stay in the processor's cache.
 CHUNK_BYTES = 2**18
@@ -66,7 +69,10 @@ def read_predictions(source: Any, truth: Truth, directed: bool = False) -> Predi
     text = json_text(source, "predictions")
     name = text.name
     parts, first_row = [], 0
+    renumber = _Renumbering(truth) if has_names(text) else None
     for rows in _chunks(text):
+        if renumber:
+            renumber(rows)
         parts.append(_columns(rows, truth, name, first_row))
         first_row += len(rows)
     del text  # The file's bytes are the largest thing held: free them before the columns double.
@@ -74,6 +80,60 @@ def read_predictions(source: Any, truth: Truth, directed: bool = False) -> Predi
     if directed:
         _refuse_object_first(predictions, truth, name)
     return predictions
+
+
+def require_pixel_boxes(pairs: Pairs, truth: Truth, name: str) -> None:
+    some = even_sample(len(pairs.image))
+    boxes = np.concatenate([pairs.subject_box[some], pairs.object_box[some]])
+    sizes = np.tile(truth.image_sizes[pairs.image[some]], (2, 1))
+    if problem := wrong_convention(boxes, sizes, not truth.box_problem(sizes_are_sure=True)):
+        raise InputError(f"{name}: {problem}")
+
+
+def has_names(text: JsonText) -> bool:
+    return b'"predicate_names"' in text.data
+
+
+class _Renumbering:
+    """Gives rows that name their classes the ids that those names have in the ground truth.
+
+    A class that it lacks is dropped, as it is when predicting on that file.
+    """
+
+    def __init__(self, truth: Truth) -> None:
+        self._thing, self._predicate = (
+            self._lookup(truth.categories),
+            self._lookup(truth.predicates),
+        )
+        self._any_thing = truth.categories[0].id if truth.categories else 0
+
+    @staticmethod
+    def _lookup(table: list[Any]) -> Callable[[int, str | None], int | None]:
+        name_of = {entry.id: entry.name for entry in table}
+
+        @cache
+        def find(id: int, name: str | None) -> int | None:
+            if name is None or name_of.get(id) == name:
+                return id
+            return ids_by_name([name], list(name_of.values()), list(name_of))[0]
+
+        return find
+
+    def __call__(self, rows: list[PredictionRow]) -> None:
+        for row in rows:
+            names, scores = row.predicate_names, row.predicate_scores
+            if names is None or not len(names) == len(scores) == len(row.predicate_ids):
+                continue
+            ids = list(map(self._predicate, row.predicate_ids, names))
+            for entity in row.subject, row.object:
+                thing = self._thing(entity.category_id, entity.category_name)
+                entity.category_id = self._any_thing if thing is None else thing
+                ids = [None] * len(ids) if thing is None else ids
+            row.predicate_ids = [id for id in ids if id is not None]
+            if len(row.predicate_ids) < len(ids):
+                row.predicate_scores = [
+                    s for s, i in zip(scores, ids, strict=True) if i is not None
+                ]
 
 
 def _chunks(text: JsonText) -> Iterator[list[PredictionRow]]:
@@ -105,7 +165,7 @@ def _columns(rows: list[PredictionRow], truth: Truth, name: str, first_row: int)
         if found.min(initial=0) < 0:
             at = found.argmin()
             raise fault(
-                np.repeat(np.arange(len(rows)), lengths)[at],
+                int(np.repeat(np.arange(len(rows)), lengths)[at]),
                 f'{field} {ids[at]} is not an id in "{table}" of {truth.name}. '
                 "Predictions must use the ground truth's ids.",
             )

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from relation_det.metrics import overlaps, selection
-from relation_det.metrics.errors import InputError
 from relation_det.metrics.matching import Assignment, Criterion, best_free, best_or_nothing, hit_all
 from relation_det.metrics.precision import PrecisionProtocol, Precisions
 from relation_det.metrics.recall import Mode, RecallProtocol, Recalls
+from relation_det.utils.errors import InputError
 
 Protocol = RecallProtocol | PrecisionProtocol
 Outcome = Recalls | Precisions

@@ -11,8 +11,8 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from relation_det.metrics.arrays import Array, Index, column, first_of_each, to_array
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import JsonText
+from relation_det.utils.errors import InputError
+from relation_det.utils.json_text import JsonText
 
 # The bounds keep areas, products of three scores and packed class keys from overflowing.
 MAX_CLASSES = 100_000
@@ -100,6 +100,7 @@ class Entity(_Record):
     bbox: Box
     category_id: Id
     score: Score
+    category_name: str | None = None
 
 
 class PredictionRow(_Record):
@@ -108,6 +109,8 @@ class PredictionRow(_Record):
     object: Entity
     predicate_ids: list[Id]
     predicate_scores: list[Score]
+    # With these and each `category_name`, the row keeps its meaning if the ids change.
+    predicate_names: list[str] | None = None
 
 
 class Links(NamedTuple):

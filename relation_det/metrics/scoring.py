@@ -4,10 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.predictions import Predictions, concatenate, read_predictions
+from relation_det.metrics.predictions import (
+    Predictions,
+    concatenate,
+    read_predictions,
+    require_pixel_boxes,
+)
 from relation_det.metrics.protocols import Outcome, find_protocol
-from relation_det.metrics.truth import read_truth, require_relations
+from relation_det.metrics.truth import read_truth, require_scorable
+from relation_det.utils.errors import InputError
+from relation_det.utils.json_text import source_name
 
 
 def evaluate(protocol: str, ground_truth: Any, predictions: Any) -> dict[str, float]:
@@ -18,8 +24,9 @@ def evaluate(protocol: str, ground_truth: Any, predictions: Any) -> dict[str, fl
 def score(protocol: str, ground_truth: Any, predictions: Any) -> tuple[Outcome, Predictions]:
     rules = find_protocol(protocol)
     truth = read_truth(ground_truth)
-    require_relations(truth)
+    require_scorable(truth)
     columns = read_predictions(predictions, truth, rules.directed)
+    require_pixel_boxes(columns.pairs, truth, source_name(predictions, "predictions"))
     return rules.score(truth, columns), columns
 
 
@@ -33,7 +40,7 @@ class Accumulator:
     def __init__(self, protocol: str, ground_truth: Any):
         self._rules = find_protocol(protocol)
         self._truth = read_truth(ground_truth)
-        require_relations(self._truth)
+        require_scorable(self._truth)
         self.reset()
 
     def reset(self) -> None:
@@ -68,4 +75,6 @@ class Accumulator:
 
     def compute(self) -> dict[str, float]:
         """What `evaluate` gives for the rows so far. Images never added count as missed."""
-        return figures(self._rules.score(self._truth, concatenate(self._parts)))
+        columns = concatenate(self._parts)
+        require_pixel_boxes(columns.pairs, self._truth, "predictions")
+        return figures(self._rules.score(self._truth, columns))

@@ -6,10 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relation_det.metrics.arrays import Array, Index, column, corner_boxes
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import json_text
-from relation_det.metrics.schema import Category, Links, Predicate, SceneGraphFile, read_linked
+from relation_det.metrics.arrays import Array, Index, column, corner_boxes, to_array
+from relation_det.metrics.box_conventions import even_sample, wrong_convention
+from relation_det.metrics.schema import (
+    Category,
+    Image,
+    Links,
+    Predicate,
+    SceneGraphFile,
+    read_linked,
+)
+from relation_det.utils.errors import InputError
+from relation_det.utils.json_text import json_text
 
 
 class Relations(NamedTuple):
@@ -44,6 +52,7 @@ class Truth:
 
     name: str
     image_ids: Array
+    image_sizes: Array  # (images, 2): width and height; 0 if unknown
     categories: list[Category]
     predicates: list[Predicate]
     relations: Relations
@@ -75,6 +84,11 @@ class Truth:
         """Positions in `types`; -1 for a triplet of another type."""
         sizes = len(self.categories), len(self.predicates)
         return self._type_index(_type_keys(subject, predicate, object, *sizes))
+
+    def box_problem(self, sizes_are_sure: bool = False) -> str | None:
+        some = even_sample(len(self.entities.image))
+        sizes = self.image_sizes[self.entities.image[some]]
+        return wrong_convention(self.entities.box[some], sizes, sizes_are_sure)
 
     def relation_types(self) -> Array:
         return self.type_of(self.relations.subject, self.relations.predicate, self.relations.object)
@@ -122,6 +136,7 @@ def read_truth(source: Any) -> Truth:
     return Truth(
         name=text.name,
         image_ids=column(graph.images, "id"),
+        image_sizes=_sizes(graph.images),
         categories=graph.categories,
         predicates=graph.rel_categories,
         relations=relations,
@@ -132,9 +147,16 @@ def read_truth(source: Any) -> Truth:
     )
 
 
-def require_relations(truth: Truth) -> None:
+def _sizes(images: list[Image]) -> Array:
+    sides = [side if 0 < side < 2**31 else 0 for one in images for side in (one.width, one.height)]
+    return to_array(sides, "d").reshape(-1, 2)
+
+
+def require_scorable(truth: Truth) -> None:
     if not len(truth.relations.id):
         raise InputError(f'{truth.name}: "rel_annotations" is empty, so there is nothing to score.')
+    if problem := truth.box_problem():
+        raise InputError(f"{truth.name}: {problem}")
 
 
 def _type_keys(

@@ -1,5 +1,6 @@
 """PST and DDS. Importing this package registers them, and our backbones, with Detectron2."""
 
+import relation_det.config  # noqa: F401 (checks PyTorch before Detectron2 is imported)
 from relation_det.modeling import backbones
 from relation_det.modeling.loading import load_model
 from relation_det.modeling.meta_arch import DDS, PST, RelationModel

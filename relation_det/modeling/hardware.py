@@ -2,6 +2,9 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -20,6 +23,23 @@ def mixed_precision_type(device: torch.device) -> torch.dtype | None:
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return None
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """True float32 on a GPU, where convolutions otherwise round their inputs to 10 bits."""
+    # PyTorch 2.9 added a second setting, and reading the first fails once the two are mixed.
+    owner, name, off = torch.backends.cudnn, "allow_tf32", cast(Any, False)
+    try:
+        before = getattr(owner, name)
+    except RuntimeError:
+        owner, name, off = cast(Any, owner).conv, "fp32_precision", "ieee"
+        before = getattr(owner, name)
+    setattr(owner, name, off)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
 
 def compile_encoders(model: nn.Module) -> None:

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from relation_det.config.files import restore_config
-from relation_det.metrics.errors import InputError
 from relation_det.modeling.hardware import reuse_freed_memory
 from relation_det.modeling.meta_arch import RelationModel, build_relation_model
+from relation_det.utils.errors import InputError
+from relation_det.weights.checkpoint import STARTER
 from relation_det.weights.sources import read_trained
-from relation_det.weights.starter import STARTER
 
 
 def load_exactly(model: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
@@ -43,6 +43,7 @@ def load_model(
     with _WithoutRandomWeights():
         model = build_relation_model(cfg, checkpoint.vocabulary)
     load_exactly(model, checkpoint.weights, str(weights))
+    model.provenance = checkpoint.provenance
     return model.eval().requires_grad_(False)
 
 

@@ -13,7 +13,6 @@ from relation_det.config.checks import check_config
 from relation_det.data.catalog import load_dataset
 from relation_det.data.mapper import Sample
 from relation_det.data.vocabulary import Vocabulary
-from relation_det.metrics.errors import InputError
 from relation_det.modeling.backbones.folding import fold_frozen_norms
 from relation_det.modeling.backbones.trunk import FrozenTrunk, TrunkOutput
 from relation_det.modeling.build import Builder, DDSBuilder, PSTBuilder
@@ -24,7 +23,10 @@ from relation_det.modeling.losses.targets import Totals
 from relation_det.modeling.networks.dds import DDSNetwork
 from relation_det.modeling.networks.pst import PSTNetwork
 from relation_det.modeling.pairs import PairReader
+from relation_det.utils.errors import InputError
+from relation_det.weights.checkpoint import Checkpoint
 from relation_det.weights.detr import rename_detr
+from relation_det.weights.provenance import Provenance
 from relation_det.weights.qpic import convert_qpic
 from relation_det.weights.sources import stored_vocabulary
 
@@ -69,6 +71,7 @@ class RelationModel(nn.Module):
         self.strides = {name: backbone.output_shape()[name].stride for name in in_features}
         self.objective, self.reader = objective, reader
         self.vocabulary, self.with_thumbnail, self.cfg = vocabulary, with_thumbnail, config
+        self.provenance = Provenance()
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
@@ -80,7 +83,13 @@ class RelationModel(nn.Module):
         if cfg.MODEL.BACKBONE.NAME not in BACKBONE_REGISTRY:
             known = ", ".join(name for name, _ in BACKBONE_REGISTRY)
             raise InputError(f"MODEL.BACKBONE.NAME must be a registered backbone: {known}.")
-        backbone = build_backbone(cfg)
+        try:
+            backbone = build_backbone(cfg)
+        except (AssertionError, KeyError, ValueError) as error:  # how Detectron2 refuses a setting
+            raise InputError(
+                f"{cfg.MODEL.BACKBONE.NAME} cannot be built ({type(error).__name__}: {error}). "
+                "Check its settings, such as MODEL.RESNETS."
+            ) from error
         shapes = backbone.output_shape()
         deformable = keys.ATTENTION == "deformable"
         levels = keys.LEVELS if deformable else 1
@@ -103,6 +112,9 @@ class RelationModel(nn.Module):
         if "verb_class_embed.weight" in state_dict:
             state_dict = convert_qpic(rename_detr(dict(state_dict), "QPIC"), "QPIC").weights
         return super().load_state_dict(state_dict, *args, **kwargs)
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.state_dict(), self.cfg, self.vocabulary, {}, self.provenance)
 
     @property
     def device(self) -> torch.device:

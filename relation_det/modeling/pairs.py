@@ -35,9 +35,11 @@ class Pairs(NamedTuple):
         return scores.topk(scores.shape[1]).indices
 
     def duplicates(self) -> Tensor:
-        """(B, M): whether a better row has the same best triplet, on much the same two boxes."""
+        """(B, M): whether a row that ranks higher has the same triplet, on much the same boxes."""
         scores = self.best_scores()
-        repeats = scores[:, :, None] < scores[:, None]
+        row = torch.arange(scores.shape[1], device=scores.device)
+        tied_and_later = (scores[:, :, None] == scores[:, None]) & (row[:, None] > row)
+        repeats = (scores[:, :, None] < scores[:, None]) | tied_and_later
         for labels in self.subject_classes, self.object_classes, self.predicate_scores.argmax(-1):
             repeats = repeats & (labels[:, :, None] == labels[:, None])
         for boxes in map(from_corners, (self.subject_boxes, self.object_boxes)):

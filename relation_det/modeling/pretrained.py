@@ -9,7 +9,8 @@ from typing import NamedTuple
 from detectron2.modeling.backbone.resnet import BottleneckBlock, ResNet
 from torch import Tensor, nn
 
-from relation_det.metrics.errors import InputError
+from relation_det.config.changes import INPUT_KEYS, require_same
+from relation_det.config.files import restore_config
 from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.layers.attention import DenseTokenAttention
 from relation_det.modeling.layers.heads import Heads
@@ -17,6 +18,7 @@ from relation_det.modeling.layers.queries import LearnedQueries
 from relation_det.modeling.layers.tokens import Tokenizer
 from relation_det.modeling.layers.transformer import Decoder, Encoder
 from relation_det.modeling.meta_arch import RelationModel
+from relation_det.utils.errors import InputError
 from relation_det.weights.checkpoint import Checkpoint
 from relation_det.weights.class_names import COCO_CLASSES, rows_by_name
 from relation_det.weights.dino import rename_dino
@@ -28,7 +30,6 @@ Weights = dict[str, Tensor]
 _CLASS_ROWS = re.compile(r"(subject|object|entity|predicate)_class\.0\.(weight|bias)$")
 _IN_DETAIL = {"encoders", "decoder", "heads"}
 _FILLERS = {"network", "branches", "layers", "decoders", "inner", "weight", "bias"}
-_DEPEND_ON_CLASSES = re.compile(r"triplet_class\.|class_embedding\.")
 
 
 def _part_of(name: str) -> str:
@@ -60,7 +61,9 @@ def initialize(model: RelationModel, source: str) -> Report:
     stored = read_source(source)
     own = model.state_dict()
     if isinstance(stored, Checkpoint):
+        require_same(restore_config(stored.config, source), model.cfg, INPUT_KEYS, source)
         found = _from_checkpoint(model, stored, source)
+        model.provenance |= stored.provenance
     else:
         found = _from_detr(model, stored, source)
     for name, value in found.items():
@@ -102,14 +105,28 @@ def _from_checkpoint(model: RelationModel, checkpoint: Checkpoint, source: str) 
     mine, theirs = model.vocabulary, checkpoint.vocabulary
     things = rows_by_name(mine.thing_classes, theirs.thing_classes)
     predicates = rows_by_name(mine.predicate_classes, theirs.predicate_classes)
+    their_types: dict[tuple, int] = {row[:3]: at for at, row in enumerate(theirs.triplet_counts)}
+    types = [
+        their_types.get((things[s], predicates[p], things[o])) for s, p, o, _ in mine.triplet_counts
+    ]
+
+    def by_class(own: Tensor, stored: Tensor, rows: Sequence[int | None], known: int) -> Tensor:
+        """Rows after the classes' own, such as "no object", keep their order."""
+        return _with_rows(own, stored, [*rows, *range(known, len(stored))][: len(own)])
+
     found = {}
     for name, own in model.state_dict().items():
-        stored = checkpoint.weights.get(name)
-        if stored is None or (mine != theirs and _DEPEND_ON_CLASSES.search(name)):
+        if (stored := checkpoint.weights.get(name)) is None:
             continue
-        if head := _CLASS_ROWS.search(name):
-            rows = predicates if head[1] == "predicate" else things
-            stored = _with_rows(own, stored, [*rows, -1][: len(own)])
+        head = _CLASS_ROWS.search(name)
+        if head and head[1] == "predicate":
+            stored = by_class(own, stored, predicates, len(theirs.predicate_classes))
+        elif head:
+            stored = by_class(own, stored, things, len(theirs.thing_classes))
+        elif ".triplet_class." in name:
+            stored = by_class(own, stored, types, len(their_types))
+        elif name.endswith("class_embedding.weight"):
+            stored = by_class(own.T, stored.T, things, len(theirs.thing_classes)).T
         elif name.endswith(("queries.position", "queries.content")):
             stored = _first_queries(own, stored)
         found[name] = stored

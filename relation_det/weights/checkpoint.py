@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import safetensors
@@ -16,10 +16,13 @@ import torch
 from torch import Tensor
 
 from relation_det.data.vocabulary import Vocabulary
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import atomic_write
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import AnyPath, atomic_write
+from relation_det.weights.hub import is_hub_name
+from relation_det.weights.provenance import Provenance
 
 FORMAT_VERSION = 1
+STARTER = "starter"
 _METADATA_KEY = "relation_det"
 
 # DETR's and QPIC's trainers store their arguments. Detectron2's own loader needs this too.
@@ -33,26 +36,42 @@ class Checkpoint:
     vocabulary: Vocabulary
     # What a resumed run needs: optimiser, step, video state. Empty in a finished model.
     training: dict[str, Any] = field(default_factory=dict)
+    provenance: Provenance = field(default_factory=Provenance)
 
-    def save(self, path: str | os.PathLike) -> None:
-        """As .safetensors if the name says so, otherwise for `torch.load(weights_only=True)`."""
-        header = msgspec.to_builtins(
-            {"format_version": FORMAT_VERSION, "config": self.config, "vocabulary": self.vocabulary}
-        )
-        weights = {name: value.detach().cpu().contiguous() for name, value in self.weights.items()}
+    def save(self, path: AnyPath) -> None:
         with atomic_write(path) as file:
-            if Path(path).suffix.lower() == ".safetensors":
-                metadata = {_METADATA_KEY: msgspec.json.encode(header).decode()}
-                file.write(safetensors.torch.save(weights, metadata))
-                return
-            training = {"training": self.training} if self.training else {}
-            try:
-                torch.save({**header, "model": weights, **training}, file)
-            except RuntimeError as error:  # how torch reports a full disk
-                raise OSError(f"{path}: could not be written. Is the disk full?") from error
+            self.write(file, Path(path))
+
+    def write(self, file: BinaryIO, path: Path) -> None:
+        """As .safetensors if the name says so, otherwise for `torch.load(weights_only=True)`."""
+        weights = {name: value.detach().cpu().contiguous() for name, value in self.weights.items()}
+        if broken := [name for name, value in weights.items() if not value.isfinite().all()]:
+            raise InputError(
+                f"{path} was not saved: {len(broken)} of {len(weights)} tensors are not finite, "
+                f"such as {broken[0]}. Training has diverged: lower SOLVER.BASE_LR, and --resume."
+            )
+        header = msgspec.to_builtins(
+            {
+                "format_version": FORMAT_VERSION,
+                "config": _without_folders(self.config),
+                "vocabulary": self.vocabulary,
+                "provenance": self.provenance,
+            }
+        )
+        if path.suffix.lower() == ".safetensors":
+            metadata = {_METADATA_KEY: msgspec.json.encode(header).decode()}
+            file.write(safetensors.torch.save(weights, metadata))
+            return
+        training = {"training": self.training} if self.training else {}
+        try:
+            torch.save({**header, "model": weights, **training}, file)
+        except RuntimeError as error:  # how torch reports a full disk
+            raise OSError(f"{path}: could not be written. Is the disk full?") from error
 
     @classmethod
     def from_contents(cls, contents: Mapping[str, Any], source: str) -> "Checkpoint":
+        if "format_version" not in contents:
+            raise InputError(f"{source}: is not a checkpoint of relation_det.")
         if contents["format_version"] != FORMAT_VERSION:
             raise InputError(
                 f"{source}: has format version {contents['format_version']!r}, and this release "
@@ -61,9 +80,30 @@ class Checkpoint:
         try:
             vocabulary = msgspec.convert(contents.get("vocabulary"), Vocabulary)
             config = msgspec.convert(contents.get("config"), dict[str, Any])
+            # Checkpoints from before provenance was kept say only what they started from.
+            start = {"from_starter": config.get("MODEL", {}).get("WEIGHTS") == STARTER}
+            provenance = msgspec.convert(contents.get("provenance", start), Provenance)
         except msgspec.ValidationError as error:
             raise InputError(f"{source}: its config or classes are damaged: {error}.") from None
-        return cls(tensors_of(contents, source), config, vocabulary, contents.get("training", {}))
+        training = contents.get("training", {})
+        return cls(tensors_of(contents, source), config, vocabulary, training, provenance)
+
+
+def _without_folders(config: dict[str, Any]) -> dict[str, Any]:
+    """Models get shared, and need not say where things lay on the machine that trained them."""
+
+    def name_of(path: str) -> str:
+        return path if is_hub_name(path) else Path(path).name
+
+    config = msgspec.to_builtins(config)
+    model, trunk = config["MODEL"], config["MODEL"]["RELATION"]["TRUNK"]
+    config["OUTPUT_DIR"] = trunk["CACHE_DIR"] = ""
+    model["WEIGHTS"], trunk["DINO_WEIGHTS"] = map(
+        name_of, (model["WEIGHTS"], trunk["DINO_WEIGHTS"])
+    )
+    for key in "TRAIN", "TEST":
+        config["DATASETS"][key] = [Path(name).name for name in config["DATASETS"][key]]
+    return config
 
 
 def read_contents(path: str | os.PathLike) -> dict[str, Any]:

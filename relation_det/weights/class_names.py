@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from detectron2.data.datasets.builtin_meta import COCO_CATEGORIES
 
-from relation_det.data.dataset import ids_by_name, plain_name
+from relation_det.utils.names import ids_by_name, plain_name
 
 _COCO_NAMES = {entry["id"]: entry["name"] for entry in COCO_CATEGORIES if entry["isthing"]}
 COCO_CLASSES = [_COCO_NAMES.get(id, "") for id in range(91)]

@@ -4,7 +4,7 @@ import re
 
 from torch import Tensor
 
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 # Applied in order, each to what the ones before have made.
 _RENAMINGS = [

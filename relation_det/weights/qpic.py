@@ -5,7 +5,7 @@ from torch import Tensor
 from relation_det.config.files import load_config, packaged_config
 from relation_det.data import hico_vocabulary as hico
 from relation_det.data.vocabulary import Vocabulary
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 from relation_det.weights.checkpoint import Checkpoint
 
 _BRANCH = "network.branches.object"

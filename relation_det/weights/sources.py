@@ -1,45 +1,17 @@
 """What MODEL.WEIGHTS and --weights can name."""
 
 import os
-import re
-from pathlib import Path
 
 from torch import Tensor
 
 from relation_det.data.vocabulary import Vocabulary
-from relation_det.metrics.errors import InputError
-from relation_det.weights.checkpoint import Checkpoint, read_contents, tensors_of
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import user_path
+from relation_det.weights.checkpoint import STARTER, Checkpoint, read_contents, tensors_of
 from relation_det.weights.detr import rename_detr
+from relation_det.weights.hub import weights_file
 from relation_det.weights.qpic import convert_qpic
-from relation_det.weights.starter import STARTER, read_starter
-
-HUB_FILE = "model.safetensors"
-_HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
-_FILE_SUFFIXES = {".pth", ".pt", ".bin", ".pkl", ".ckpt", ".safetensors", ".onnx"}
-
-
-def is_hub_name(source: str | os.PathLike) -> bool:
-    """Such as facebook/detr-resnet-50. A mistyped local path must not be sent to the hub."""
-    path = Path(source)
-    local = path.suffix.lower() in _FILE_SUFFIXES or path.parent.exists()
-    return bool(_HUB_NAME.fullmatch(str(source))) and not local
-
-
-def weights_file(source: str | os.PathLike) -> Path:
-    """A file, a folder as the hub lays it out, or a hub name, which is downloaded once."""
-    if not is_hub_name(source):
-        return Path(source) / HUB_FILE if (Path(source) / HUB_FILE).is_file() else Path(source)
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(str(source), HUB_FILE), str):
-        return Path(cached)
-    try:
-        return Path(hf_hub_download(str(source), HUB_FILE))
-    except Exception as error:  # the hub's client raises those of its HTTP library too
-        raise InputError(
-            f"{source}: is no local file, and could not be downloaded from the model hub "
-            f"({type(error).__name__}). Check the name and the connection."
-        ) from None
+from relation_det.weights.starter import read_starter
 
 
 def read_tensors(source: str) -> dict[str, Tensor]:
@@ -66,5 +38,5 @@ def read_trained(source: str | os.PathLike) -> Checkpoint:
 
 def stored_vocabulary(source: str) -> Vocabulary | None:
     """The classes of a trained model in a local file."""
-    stored = read_source(source) if source == STARTER or Path(source).is_file() else None
+    stored = read_source(source) if source == STARTER or user_path(source).is_file() else None
     return stored.vocabulary if isinstance(stored, Checkpoint) else None

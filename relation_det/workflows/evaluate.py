@@ -6,8 +6,12 @@ from typing import Any
 import msgspec
 
 from relation_det.metrics import PROTOCOLS, InputError, analyze
-from relation_det.metrics.files import JsonText, atomic_write, json_text
+from relation_det.metrics.predictions import has_names, read_predictions
+from relation_det.metrics.shifted_ids import refuse_shifted_ids
 from relation_det.metrics.truth import Truth, read_truth
+from relation_det.utils.files import user_path
+from relation_det.utils.json_text import JsonText, json_text
+from relation_det.utils.output_folder import output_file
 
 
 def evaluate_files(
@@ -19,38 +23,31 @@ def evaluate_files(
     **options: Any,
 ) -> dict[str, Any]:
     """`metrics.analyze`, for ground truth in any format; also written to `output`."""
-    if output is not None and output.exists() and not _is_report(output):
-        raise InputError(f"{output}: exists and is not an earlier report. Choose another --output.")
-    truth = _load_truth(ground_truth)
+    report_file = None if output is None else output_file(output)
+    truth, has_own_ids = _load_truth(ground_truth)
     if not (protocol := protocol or truth.protocol):
         raise InputError(f"{truth.name} names no protocol. Add --protocol: {', '.join(PROTOCOLS)}.")
+    for file in () if has_own_ids else filter(None, (predictions, baseline)):
+        if not has_names(text := json_text(file)):
+            refuse_shifted_ids(truth, read_predictions(text, truth), text.name)
     report = analyze(protocol, truth, predictions, baseline=baseline, **options)
-    if output is not None:
-        with atomic_write(output) as file:
-            file.write(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
+    if report_file:
+        folder, name = report_file
+        folder.write(name, msgspec.json.format(msgspec.json.encode(report)) + b"\n")
     return report
 
 
-def _is_report(path: Path) -> bool:
-    """Only a report (or an empty file) is replaced: any other could be labels or predictions."""
-    try:
-        text = json_text(path)
-        return (
-            not text.data or {"protocol", "metrics"} <= text.decode(dict[str, msgspec.Raw]).keys()
-        )
-    except InputError:
-        return False
-
-
-def _load_truth(name_or_path: str) -> Truth:
-    path = Path(name_or_path)
+def _load_truth(name_or_path: str) -> tuple[Truth, bool]:
+    """Also whether its class ids are its own."""
+    path = user_path(name_or_path)
     is_json = path.suffix.lower() == ".json" or (path.is_file() and not path.suffix)
     if is_json and not _is_other_format(text := json_text(path)):
-        return read_truth(text)
+        return read_truth(text), True
     from relation_det.data.catalog import load_dataset
     from relation_det.data.writer import to_scene_graph
 
-    return read_truth(json_text(to_scene_graph(load_dataset(name_or_path)), name_or_path))
+    dataset = load_dataset(name_or_path)
+    return read_truth(json_text(to_scene_graph(dataset), name_or_path)), dataset.has_own_ids
 
 
 def _is_other_format(text: JsonText) -> bool:

@@ -4,6 +4,7 @@ import json
 import os
 import random
 from collections.abc import Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 from relation_det.data.catalog import annotation_file, collector_paused, load_dataset
@@ -11,7 +12,9 @@ from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.formats import read_annotation_file
 from relation_det.data.pictures import read_frame, source_file
 from relation_det.data.problems import find_problems
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import path_scrubber, relative_path
+from relation_det.utils.output_folder import OutputFolder
 from relation_det.workflows.inspect_summary import Summary, summarise
 
 MAX_SAMPLES = 1000
@@ -31,25 +34,30 @@ def inspect_dataset(
         else:
             dataset = read_annotation_file(path, skip_dangling=True)
     problems = find_problems(dataset, "pixels" if decode else "headers")
-    summary = summarise(name_or_path, dataset, problems)
+    scrub = path_scrubber([*map(source_file, dataset.records), path or ""])
+    problems = [problem._replace(message=scrub(problem.message)) for problem in problems]
+    summary = summarise(relative_path(name_or_path), dataset, problems)
     if output is not None:
-        _write(output, summary, dataset, samples, [path] if path else [])
+        with (folder := OutputFolder(output)).claimed():
+            _write(folder, summary, dataset, samples, [path] if path else [])
     return summary
 
 
 def _write(
-    output: Path, summary: Summary, dataset: RelationDataset, samples: int, inputs: list[Path]
+    folder: OutputFolder,
+    summary: Summary,
+    dataset: RelationDataset,
+    samples: int,
+    inputs: list[Path],
 ) -> None:
     import jinja2
 
     from relation_det.inference.graph import SceneGraph
-    from relation_det.inference.output_folder import OutputFolder, written_files
     from relation_det.visualization.picture import draw_graph, encode_picture
 
     names = [f"sample_{number:02}.jpg" for number in range(1, samples + 1)]
-    folder = OutputFolder(output, [PAGE, DETAILS, *names], inputs)
-    for earlier in written_files(output) & set(output.resolve().glob("sample_*.jpg")):
-        earlier.unlink()
+    folder.require_free([PAGE, DETAILS, *names], inputs)
+    folder.remove(lambda name: fnmatch(name, "sample_*.jpg"))
     drawn: list[tuple[str, str, SceneGraph]] = []
     for record in _in_sampling_order(dataset.records):
         if len(drawn) == samples:

@@ -25,7 +25,7 @@ def test_one_training_step_and_an_evaluation(name, drawn_clips, tmp_path):
     datasets = load_config(name).DATASETS
     assert {*datasets.TRAIN, *datasets.TEST} <= set(BUILTIN)
     two_frames = drawn_clips.with_name("two_frames.json")
-    data = ["DATASETS.TRAIN", drawn_clips, "DATASETS.TEST", two_frames, "OUTPUT_DIR", tmp_path]
+    data = ["DATASETS.TRAIN", two_frames, "DATASETS.TEST", two_frames, "OUTPUT_DIR", tmp_path]
     trainer = RelationTrainer(load_config(name, [*REDUCED, *map(str, data), "SOLVER.MAX_ITER", 1]))
     before = [parameter.clone() for parameter in trainer.step.parameters]
     [scores] = trainer.train().values()

@@ -27,15 +27,34 @@ def write_picture(path, size=(64, 48), orientation=1):
     return path
 
 
-def write_video(path, frames=30, rate=10, codec="libx264", times=None, rotation=0):
+def write_video(
+    path,
+    frames=30,
+    rate=10,
+    codec="libx264",
+    times=None,
+    rotation=0,
+    flips=(False, False),
+    pixel_aspect=None,
+    sound_seconds=0,
+):
     """Frame n (from 1) is grey at level 8n, with a white top left corner."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
+    index_first = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
+    with av.open(str(path), "w", options=index_first) as container:
         stream = container.add_stream(codec, rate=rate, options={"g": "7", "bf": "2", "qmax": "4"})
         encoder = stream.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = 64, 48, "yuv420p"
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or any(flips):
+            stream.set_display_rotation(rotation, *flips)
+        if pixel_aspect:
+            encoder.sample_aspect_ratio = pixel_aspect
+        if sound_seconds:
+            sound = container.add_stream("aac", rate=8000, layout="mono")
+            silence = np.zeros((1, 8000 * sound_seconds), np.float32)
+            samples = av.AudioFrame.from_ndarray(silence, "fltp", "mono")
+            samples.sample_rate, samples.pts = 8000, 0
+            container.mux([*sound.encode(samples), *sound.encode()])
         for number, time in enumerate(times or range(frames), 1):
             rgb = np.full((48, 64, 3), 8 * number % 256, np.uint8)
             rgb[:16, :16] = 255

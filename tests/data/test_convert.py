@@ -74,3 +74,21 @@ def test_only_an_earlier_conversion_is_replaced(tmp_path, capsys):
     assert "is the input" in capsys.readouterr().err
     assert [convert(source, target) for target in (source, other, tmp_path / "a.jpg")] == [2] * 3
     assert json.loads(source.read_text()) == json.loads(other.read_text()) == scene_graph()
+
+
+def test_a_corrected_conversion_and_a_lookalike_are_not_replaced(tmp_path, capsys):
+    source, output = write_json(tmp_path / "a.json", scene_graph()), tmp_path / "b.json"
+    assert convert(source, output) == 0
+    corrected = output.read_bytes().replace(b"horse", b"zebra")
+    for target in output, tmp_path / "lookalike.json":
+        target.write_bytes(corrected)
+        assert convert(source, target) == 2
+        assert "is in the way" in capsys.readouterr().err
+        assert target.read_bytes() == corrected
+
+
+def test_an_unchanged_conversion_follows_its_source(tmp_path):
+    for protocol in "vrd", "hico":
+        source = write_json(tmp_path / "a.json", scene_graph() | {"protocol": protocol})
+        assert convert(source, tmp_path / "b.json") == 0
+        assert json.loads((tmp_path / "b.json").read_text())["protocol"] == protocol

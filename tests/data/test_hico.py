@@ -112,3 +112,37 @@ def test_another_dataset_in_ppdms_layout_is_not_given_hicos_names(tmp_path):
     path = write_json(tmp_path / "vcoco.json", [ppdm_image(n, verb=1) for n in range(5)])
     with pytest.raises(InputError, match="not among HICO-DET's 600"):
         load_dataset(path)
+
+
+@pytest.mark.parametrize("numbers", [[0, 1], [600, 601]])
+@pytest.mark.parametrize("fields", [["hoi"], ["hoi", "object", "verb"]])
+def test_ones_own_class_lists_name_the_classes(tmp_path, numbers, fields):
+    labels = {"hoi": numbers, "object": [0, 2], "verb": [1, 0]}
+    boxes = {"boxes_h": [PERSON, PERSON], "boxes_o": [THING, OTHER]}
+    file = {
+        "annotation": [boxes | {field: labels[field] for field in fields}],
+        "filenames": ["shed.jpg"],
+        "size": [[64, 48]],
+        "objects": ["ladder", "person", "pipe"],
+        "verbs": ["weld", "climb"],
+        "correspondence": [[numbers[0], 0, 1], [numbers[1], 2, 0]],
+    }
+    picture = write_picture(tmp_path / "shed.jpg")
+    dataset = load_dataset(write_json(tmp_path / "labels.json", file))
+    named = [(s, p, o) for s, _, p, o, _ in named_relations(dataset)[1]]
+    assert named == [("person", "climb", "ladder"), ("person", "weld", "pipe")]
+    assert dataset.records[0]["file_name"] == str(picture)
+
+
+@pytest.mark.parametrize("name", ["labels.json", "trainval_mine.json"])
+def test_ones_own_photos_keep_every_box_as_it_stands(tmp_path, name):
+    image = ppdm_image(1) | {"file_name": "a.jpg"}
+    image["annotations"].append({"bbox": OTHER, "category_id": 44})
+    [record] = load_dataset(write_json(tmp_path / name, [image])).records
+    assert [tuple(box["bbox"]) for box in record["annotations"]] == [PERSON, THING, OTHER]
+
+
+def test_a_file_whose_images_are_all_left_out_is_refused(tmp_path):
+    path = write_json(tmp_path / "labels.json", [ppdm_image(1, object_id=2)])
+    with pytest.raises(InputError, match=r"in 1 of 1 images.*counted from 0"):
+        load_dataset(path)

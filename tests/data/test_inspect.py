@@ -100,5 +100,5 @@ def test_the_trainers_check(tmp_path):
     with pytest.raises(InputError, match="No image has a relation"):
         check("b", scene_graph() | {"rel_annotations": []})
     fractions = [box | {"bbox": [0.1, 0.2, 0.5, 0.5]} for box in scene_graph()["annotations"]]
-    with pytest.raises(InputError, match="not as fractions"):
+    with pytest.raises(InputError, match="fractions of the picture"):
         check("c", scene_graph() | {"annotations": fractions})

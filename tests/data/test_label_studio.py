@@ -1,9 +1,13 @@
+import base64
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from relation_det import InputError
 from relation_det.data.catalog import load_dataset
+from relation_det.data.pictures import read_pixels
 from tests.data.builders import arrow, named_relations, region, task, write_json, write_picture
 
 
@@ -103,3 +107,56 @@ def test_label_studios_own_examples(shared, tmp_path):
         example("bbox")
     write_picture(tmp_path / "a.jpg", (1000, 100))
     assert example("bbox").records[0]["annotations"][0]["bbox"][::2] == [508, 632]
+
+
+def read_file_of(record):
+    try:
+        read_pixels(record)
+    except InputError as error:
+        return str(error)
+    return record["file_name"]
+
+
+@pytest.mark.parametrize(
+    "url", ["/data/upload/1/0a1b2c3d-a.jpg", "/data/local-files/?d=elsewhere/a.jpg"]
+)
+def test_a_name_that_fits_two_pictures_is_never_guessed(load, tmp_path, url):
+    write_picture(tmp_path / "images/a.jpg", (200, 100))
+    write_picture(tmp_path / "images/day2/a.jpg", (200, 100), orientation=3)
+    [record] = load(task(1, region("a", "dog"), url=url)).records
+    assert "images/a.jpg or " in (message := read_file_of(record)) and "day2/a.jpg" in message
+
+
+def test_sizes_and_other_tasks_paths_tell_equal_names_apart(load, tmp_path):
+    write_picture(tmp_path / "images/a.jpg", (100, 100))
+    upload, local = (
+        write_picture(tmp_path / f"{folder}/a.jpg", (200, 100)) for folder in ("images/2", "new")
+    )
+    tasks = task(1, region("a", "dog")), task(2, url="/data/local-files/?d=new/a.jpg")
+    assert list(map(read_file_of, load(*tasks).records)) == [str(upload), str(local)]
+
+
+def test_a_picture_in_cloud_storage_is_found_by_its_name(load, tmp_path):
+    picture = write_picture(tmp_path / "b 1.png")
+    address = base64.urlsafe_b64encode(b"gs://bucket/set/b 1.png").decode()
+    [record] = load(task(1, url=f"/tasks/1/resolve/?fileuri={address}")).records
+    assert record["file_name"] == str(picture)
+
+
+def test_tasks_that_we_do_not_read_say_so(load):
+    with pytest.raises(InputError, match="video tasks are not read"):
+        load(task(1, {"id": "a", "type": "videorectangle"}, url="a.mp4"))
+    with pytest.raises(InputError, match="several pictures are not read"):
+        load(task(1) | {"data": {"images": ["a.jpg", "b.jpg"]}})
+
+
+def test_an_export_of_label_studio_1_23(tmp_path):
+    """Four uploads of drawings, and a pre-annotated local file, submitted in the browser."""
+    names = ["my photo (1)", "Bäume & Café, 2024!", "a very long name " * 7 + "end", "IMG_0001"]
+    files = [*(f"images/{name}.png" for name in names), "new_photos/IMG_0001.png"]
+    pictures = [str(write_picture(tmp_path / file, (128, 128))) for file in files]
+    export = shutil.copy(Path(__file__).with_name("stored") / "label_studio_export.json", tmp_path)
+    records = load_dataset(export).records
+    assert [record["file_name"] for record in records] == pictures
+    assert [len(record["relations"]) for record in records] == [6, 5, 2, 5, 8]
+    assert records[-1]["annotations"][0]["bbox"] == [48.83, 20.11, 73.63, 45.86]

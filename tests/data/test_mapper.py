@@ -74,7 +74,7 @@ def test_a_sided_predicate_without_a_twin_prevents_the_flip(record):
 
 def test_a_sided_predicate_is_found_by_its_boxes_in_any_language(record):
     relations = [(0, 0, 1), (1, 0, 2), (0, 0, 2), (0, 1, 1), (2, 1, 1)]
-    one_sided = one_sided_predicates([{**record, "relations": relations}])
+    one_sided = one_sided_predicates([{**record, "relations": relations}] * 8)
     assert mirror_images(["links von", "nahe"], one_sided=one_sided) == [-1, 1]
 
 
@@ -104,3 +104,12 @@ def test_mirror_images_by_name():
 def test_any_shape_of_picture_can_be_prepared(size, resized):
     sample = prepare_picture(load_config("vrd/dds_R_50.yaml"), np.zeros((*size, 3), np.uint8))
     assert (sample["image"].shape[1:], sample["height"], sample["width"]) == (resized, *size)
+
+
+@pytest.mark.parametrize(
+    ("photos", "each", "one_sided"), [(1, 1, False), (5, 1, False), (2, 20, False), (8, 1, True)]
+)
+def test_a_side_needs_more_photos_than_chance_explains(photos, each, one_sided):
+    boxes = [{"bbox": [0, 0, 9, 9]}, {"bbox": [20, 0, 29, 9]}]
+    records = [{"annotations": boxes, "relations": [(0, 3, 1)] * each}] * photos
+    assert one_sided_predicates(records) == [3] * one_sided

@@ -84,3 +84,14 @@ def test_bad_files_are_named(tmp_path):
     for name, cause in ("cut", "truncated"), ("postscript", "not a picture"), ("b", "no such"):
         with pytest.raises(InputError, match=f"{name}.jpg.*{cause}"):
             read_picture(tmp_path / f"{name}.jpg")
+
+
+@pytest.mark.parametrize("name", ["a.avif", "a.heic"])
+def test_phone_formats_are_read_upright(tmp_path, name):
+    pixels = np.zeros((48, 64, 3), np.uint8)
+    pixels[:16, :16] = 255
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(pixels).save(tmp_path / name, exif=exif.tobytes(), quality=95)
+    assert picture_size(tmp_path / name) == (48, 64)
+    assert np.abs(read_picture(tmp_path / name) - np.rot90(pixels, -1).astype(int)).mean() < 3

@@ -73,6 +73,8 @@ def test_a_stored_conversion_still_reads_and_is_written_the_same(tmp_path):
     dataset = load_dataset(path)
     assert vars(replace(dataset, records=[])) == {
         "records": [],
+        "is_benchmark": False,
+        "has_own_ids": True,
         "thing_classes": ["person", "cup"],
         "predicate_classes": ["holding", "in front of"],
         "thing_ids": [1, 47],

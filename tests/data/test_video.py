@@ -1,8 +1,10 @@
 import tracemalloc
+from fractions import Fraction
 
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from relation_det import InputError
 from relation_det.data.video import read_video, read_video_frame, video_info
@@ -77,3 +79,47 @@ def test_a_playlist_does_not_open_other_files(tmp_path):
 def test_a_bad_rate(tmp_path, fps):
     with pytest.raises(InputError, match="above 0"):
         list(read_video(tmp_path / "a.mp4", fps))
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+@pytest.mark.parametrize(("hflip", "vflip"), [(True, False), (False, True)])
+def test_mirrored_video_stands_as_its_matrix_says(tmp_path, rotation, hflip, vflip):
+    stored = next(read_video(write_video(tmp_path / "plain.mp4", frames=2))).rgb
+    path = write_video(tmp_path / "a.mov", frames=2, rotation=rotation, flips=(hflip, vflip))
+    expected = np.flip(np.rot90(stored, rotation // 90), axis=int(hflip))
+    assert np.array_equal(next(read_video(path)).rgb, expected)
+
+
+def test_pixels_that_are_not_square_are_stretched_unless_labelled_as_stored(tmp_path):
+    path = write_video(tmp_path / "a.mp4", frames=2, pixel_aspect=Fraction(3, 2))
+    assert next(read_video(path)).rgb.shape == (48, 96, 3)
+    assert video_info(path)[:2] == (96, 48)
+    for size in (96, 48), (64, 48):
+        assert read_video_frame(str(path), 2, size).shape[1::-1] == size
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.avi", "mpeg4")]
+)
+def test_half_a_video_gives_its_frames_and_then_an_error(tmp_path, name, codec):
+    path = write_video(tmp_path / name, frames=300, codec=codec)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    frames = []
+    with pytest.raises(InputError, match=f"{name} is cut short.* of its 30.0 seconds"):
+        frames.extend(read_video(path))
+    assert 50 < len(frames) < 250
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_sound_that_outlasts_the_picture_is_no_damage(tmp_path, name):
+    assert len(list(read_video(write_video(tmp_path / name, sound_seconds=6)))) == 30
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.webp", "a.png"])
+def test_an_animation_is_a_video(tmp_path, name):
+    first, *rest = (Image.new("RGB", (64, 48), (8 * n,) * 3) for n in (1, 2, 3))
+    first.save(
+        tmp_path / name, save_all=True, append_images=rest, duration=[200, 500, 200], lossless=True
+    )
+    frames = [(shown_number(f.rgb), f.seconds) for f in read_video(tmp_path / name)]
+    assert frames == [(1, 0), (2, 0.2), (3, 0.7)]

@@ -38,7 +38,7 @@ def test_two_processes_on_photos_most_of_which_have_no_relations(arguments, draw
     file["rel_annotations"] = [row for row in file["rel_annotations"] if row["image_id"] % 3 == 0]
     sparse = drawn.with_name("sparse.json")
     sparse.write_text(json.dumps(file))
-    settings = [*COMPARABLE, "DATASETS.TRAIN", sparse]
+    settings = [*COMPARABLE, "DATASETS.TRAIN", sparse, "DATASETS.TEST", sparse]
     assert main(arguments(tmp_path / "one", *settings)) == 0
     assert main(arguments(tmp_path / "two", *settings, flags=["--num-gpus", "2"])) == 0
     assert_same_run(tmp_path / "one", tmp_path / "two")

@@ -120,3 +120,27 @@ def test_a_finetuned_model_predicts_from_pixels_what_it_scored_from_the_cache(
     best = predictor(load_dataset(data).records[0]["file_name"]).relations[0]
     scored = row["subject"]["score"] * row["object"]["score"] * row["predicate_scores"][0]
     assert best.score == pytest.approx(scored, rel=0.02)
+
+
+def test_the_cache_knows_the_architecture_and_its_own_damage(model, drawn, tmp_path):
+    record, cfg = load_dataset(drawn).records[0], config("dds", tmp_path)
+    features = FeatureCache(cfg, model)(record).features
+    [entry] = tmp_path.rglob("*.safetensors")
+    entry.write_bytes(entry.read_bytes()[:1000].ljust(entry.stat().st_size, b"\0"))
+    assert FeatureCache(cfg, model)(record).features.equal(features)
+
+    cfg = config("dds", tmp_path, "MODEL.RESNETS.RES5_DILATION", 2)
+    dilated = build_relation_model(cfg, VOCABULARY)
+    dilated.load_state_dict(model.state_dict())
+    assert not FeatureCache(cfg, dilated)(record).features.equal(features)
+
+
+def test_a_detection_that_the_crop_removes_has_no_score(tmp_path, monkeypatch):
+    boxes, logits = torch.tensor([[0.1, 0.1, 0.1, 0.1], [0.7, 0.7, 0.2, 0.2]]), torch.zeros(2, 92)
+    logits[:, 1] = torch.tensor([9.0, 5.0])
+    trunk = TrunkOutput(torch.zeros(1, 20, 20), boxes, logits, torch.zeros(2, 256))
+    mapper = FeatureMapper(config("dds", tmp_path), lambda record: trunk, vocabulary=VOCABULARY)
+    monkeypatch.setattr(mapper, "_random_crop", lambda grid: (grid // 2, grid // 2))
+    cropped = mapper({"width": 64, "height": 64, "annotations": [], "relations": []})["trunk"]
+    scores = cropped.logits.softmax(-1)[:, :-1].amax(-1)
+    assert scores.tolist() == [0, logits[1].softmax(-1)[1]]

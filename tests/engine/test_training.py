@@ -9,8 +9,8 @@ from relation_det.cli.main import main
 from relation_det.cli.status import exit_status
 from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
-from relation_det.engine.scoring import WithVideoState
 from relation_det.engine.step import split_into_passes
+from relation_det.engine.testing import WithVideoState
 from relation_det.engine.trainer import RelationTrainer
 from relation_det.modeling import load_model
 from tests.tiny import random_sample, tiny_model

@@ -7,10 +7,10 @@ import pytest
 import torch
 from detectron2.structures import Boxes, Instances
 
-from relation_det.data.dataset import ids_by_name
 from relation_det.evaluation import RelationEvaluator
 from relation_det.evaluation.rows import prediction_rows
 from relation_det.metrics import PROTOCOLS, InputError, evaluate
+from relation_det.utils.names import ids_by_name
 from tests.metrics.scenes import (
     HORSE,
     LEFT,
@@ -103,7 +103,9 @@ def test_classes_match_by_name_when_the_model_has_a_vocabulary(tmp_path):
     path, model["images"] = saved(truth, tmp_path), truth["images"]
     result = run(RelationEvaluator(path, tmp_path, vocabulary=names), model, rows)
     assert result["vrd"]["rel/k1/R@10"] == 100
-    assert json.loads((tmp_path / "predictions.json").read_text()) == [row(*RIDER, score=0.5)]
+    expected = row(*RIDER, score=0.5) | {"predicate_names": ["ride"]}
+    expected["subject"]["category_name"], expected["object"]["category_name"] = "person", "horse"
+    assert json.loads((tmp_path / "predictions.json").read_text()) == [expected]
     with pytest.raises(InputError, match="by name"):
         run(RelationEvaluator(path), model, rows)
     assert ids_by_name(["sit_on", "A", "b"], ["Sit on", "A", "a"], [4, 5, 6]) == [4, 5, None]

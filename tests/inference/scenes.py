@@ -15,6 +15,8 @@ from detectron2.config import get_cfg
 from detectron2.structures import Boxes, Instances
 from PIL import Image
 
+from relation_det.weights.provenance import Provenance
+
 RED, GREEN, BLUE = (220, 20, 20), (20, 220, 20), (20, 20, 220)
 RED_BOX, BLUE_BOX = (10, 10, 50, 40), (100, 60, 150, 110)
 
@@ -81,7 +83,7 @@ class BlockModel:
         self.cfg.merge_from_list(
             ["INPUT.MIN_SIZE_TEST", 120, "INPUT.MAX_SIZE_TEST", 480, "INPUT.FORMAT", "RGB"]
         )
-        self.inputs = []
+        self.inputs, self.provenance = [], Provenance()
 
     def __call__(self, batch):
         [given] = batch

@@ -122,3 +122,9 @@ def test_an_unreadable_file_raises_unless_there_is_a_handler(blocks, tmp_path):
         Predictor()(tmp_path)
     errors = []
     assert len(list(Predictor().iterate(tmp_path, on_error=errors.append))) == len(errors) == 1
+
+
+def test_a_pil_image_with_broken_exif_is_taken_as_it_stands(blocks):
+    picture = Image.fromarray(paint(red=RED_BOX, blue=BLUE_BOX))
+    picture.info["exif"] = b"Exif\0\0broken"
+    assert Predictor()(picture).relations[0].subject.box == pytest.approx(RED_BOX)

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relation_det.metrics import PROTOCOLS, InputError, analyze, evaluate
-from relation_det.metrics.files import JsonText, atomic_write
+from relation_det.utils.files import atomic_write
+from relation_det.utils.json_text import JsonText
 from tests.metrics.scenes import HORSE, LEFT, PERSON, RIDE, RIDER, RIGHT, perfect_rows, row, scene
 
 
@@ -124,7 +125,7 @@ def test_limits(command, monkeypatch):
     crowd = scene([RIDER] * 4000)
     assert_refused(command(crowd, perfect_rows(crowd), protocol="hico"), "image 0", "limit")
     assert_refused(command(*inputs(), "--bootstrap", 10**9), "resamples")
-    monkeypatch.setattr("relation_det.metrics.files.MAX_FILE_BYTES", 100)
+    monkeypatch.setattr("relation_det.utils.json_text.MAX_FILE_BYTES", 100)
     assert_refused(command(*inputs()), "ground-truth.json", "limit")
 
 

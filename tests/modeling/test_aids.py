@@ -13,7 +13,7 @@ from relation_det.modeling.losses.criterion import match_queries
 from relation_det.modeling.losses.targets import Targets
 from relation_det.modeling.losses.terms import BoxTerm, OverlapGate
 from relation_det.modeling.networks.entities import Entities
-from relation_det.modeling.pairs import PairReader
+from relation_det.modeling.pairs import PairReader, Pairs
 from tests.tiny import VOCABULARY, random_sample, tiny_model
 
 LEFT, NEARLY_LEFT, RIGHT = [0.2, 0.5, 0.2, 0.2], [0.21, 0.5, 0.2, 0.2], [0.8, 0.5, 0.2, 0.2]
@@ -103,3 +103,10 @@ def test_look_alikes_give_the_box_of_a_patch_and_survive_a_blank_picture():
     assert centre.tolist() == pytest.approx([0.7, 0.25], abs=0.01)
     assert (extents[4:] - 1.5).sigmoid().tolist() == pytest.approx([0.4, 0.3], abs=0.01)
     assert look_alike_extents(torch.ones(2, 1, 1)).isfinite().all()
+
+
+def test_of_duplicates_with_equal_scores_the_first_is_kept():
+    boxes, classes = torch.tensor([[[0.1, 0.1, 0.5, 0.5]] * 3]), torch.zeros(1, 3, dtype=torch.long)
+    scores = torch.ones(1, 3)
+    pairs = Pairs(boxes, boxes, classes, classes, scores, scores, scores[..., None])
+    assert pairs.duplicates().tolist() == [[False, True, True]]

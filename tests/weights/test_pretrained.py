@@ -1,6 +1,7 @@
 import argparse
 import json
 import os
+import re
 
 import msgspec
 import pytest
@@ -16,7 +17,7 @@ from relation_det.data.pictures import read_picture
 from relation_det.modeling import load_model
 from relation_det.modeling.meta_arch import build_relation_model
 from relation_det.modeling.pretrained import initialize
-from relation_det.weights.sources import weights_file
+from relation_det.weights.hub import weights_file
 from tests.tiny import VOCABULARY, random_sample, save_model, tiny_model
 
 
@@ -168,3 +169,32 @@ def test_a_cut_off_file_is_named(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[:-2000])
     with pytest.raises(InputError, match="cut off"):
         load_model(path)
+
+
+@pytest.mark.parametrize("config", ["quick/pst_tiny", "vrd/pst_R_50"])
+def test_ones_own_model_loses_nothing_to_one_more_label(tmp_path, config):
+    refining = ["MODEL.RELATION.SEEDING.REFINING_LAYERS", 1]
+    first = tiny_model(config, *refining)
+    counts = [(*row[:3], row[3] + 1) for row in VOCABULARY.triplet_counts]
+    vocabulary = msgspec.structs.replace(VOCABULARY, triplet_counts=counts)
+    second = tiny_model(config, *refining, vocabulary=vocabulary)
+    for parameter in second.parameters():
+        parameter.data.zero_()
+    initialize(second, str(save_model(first, tmp_path / "first.pth")))
+    torch.testing.assert_close(second.state_dict(), first.state_dict(), atol=0, rtol=0)
+
+
+def test_class_embeddings_follow_their_names(tmp_path):
+    first = tiny_model("quick/pst_tiny")
+    vocabulary = msgspec.structs.replace(VOCABULARY, thing_classes=["hat", "cow", "person"])
+    second = tiny_model("quick/pst_tiny", vocabulary=vocabulary)
+    initialize(second, str(save_model(first, tmp_path / "first.pth")))
+    old, new = (model.network.seeder.class_embedding.weight for model in (first, second))
+    assert new[:, [0, 2]].equal(old[:, [2, 0]])
+
+
+@pytest.mark.parametrize("name", ["facebook/detr-resnet-50", "facebook/dinov2-small"])
+def test_the_starters_hub_weights_are_pinned(monkeypatch, name):
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, revision="main": revision)
+    assert re.fullmatch("[0-9a-f]{40}", weights_file(name).name)

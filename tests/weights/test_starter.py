@@ -45,10 +45,10 @@ def test_it_refuses_to_be_scored_on_photos_that_it_learnt_from(detr, vrd_small, 
 
 
 def test_the_demo_says_when_the_hub_is_out_of_reach(tmp_path, monkeypatch, capsys):
-    def unreachable(*_):
+    def unreachable(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     show_starter(tmp_path)
     assert "needs the model hub" in capsys.readouterr().out

@@ -1,19 +1,24 @@
 import json
 import os
+import signal
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
+from relation_det import Predictor
 from relation_det.cli.main import main
 from relation_det.data.catalog import load_dataset
-from relation_det.inference.output_folder import LEDGER
+from relation_det.inference.label_studio import to_task
 from relation_det.metrics import evaluate
+from relation_det.utils.output_folder import LEDGER
+from tests.data.builders import region, write_json
 from tests.inference.scenes import (
     BLUE_BOX,
     RED_BOX,
     BlockModel,
+    make_pairs,
     passing_block,
     save,
     scene_graph_file,
@@ -226,3 +231,100 @@ def test_pre_annotations_accepted_as_they_are_read_back_as_the_graph(tmp_path, o
     triplets = {(s, dataset.predicate_classes[p], o) for s, p, o in record["relations"]}
     assert triplets == {(0, "left of", 1), (0, "above", 1)}
     assert '<Relation value="left of" />' in (out / "label_studio.xml").read_text()
+
+
+def test_a_rerun_that_reads_nothing_keeps_the_earlier_results(tmp_path, out):
+    photo = save(tmp_path / "a.png")
+    predict(photo, out)
+    before = {file: file.read_bytes() for file in out.rglob("*.*")}
+    photo.write_text("broken")
+    assert predict(photo, out) == 2
+    assert {file: file.read_bytes() for file in out.rglob("*.*")} == before
+
+
+def test_sigterm_keeps_what_was_finished(tmp_path, out, monkeypatch):
+    run_model = BlockModel.__call__
+
+    def terminated(model, batch):
+        if len(model.inputs) == 2:
+            assert signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+            signal.raise_signal(signal.SIGTERM)
+        return run_model(model, batch)
+
+    monkeypatch.setattr(BlockModel, "__call__", terminated)
+    assert predict(write_video(tmp_path / "a.mp4", passing_block(9), fps=5), out) == 130
+    assert names_in(out) == ["a.mp4"] * 2
+    assert not list(out.rglob("*.partial"))
+
+
+def test_a_link_to_itself_is_named_in_a_second_run_too(tmp_path, capsys):
+    save(tmp_path / "a.png")
+    (tmp_path / "loop.jpg").symlink_to("loop.jpg")
+    for _ in range(2):
+        assert predict(tmp_path, tmp_path) == 2
+        assert "loop.jpg: no such picture" in capsys.readouterr().err
+
+
+def test_a_folder_loses_no_file_in_silence(tmp_path, out, capsys):
+    frames = passing_block(3)
+    for name in "a.3gp", "b.m2ts":
+        write_video(tmp_path / "clip.mp4", frames, fps=5).rename(tmp_path / name)
+    first, *rest = map(Image.fromarray, frames)
+    first.save(tmp_path / "c.MPO", save_all=True, append_images=rest)
+    first.save(tmp_path / "d.gif", save_all=True, append_images=rest, duration=200)
+    (tmp_path / "e.CR3").write_text("raw")
+    assert predict(tmp_path, out) == 0
+    assert names_in(out) == ["a.3gp"] * 3 + ["b.m2ts"] * 3 + ["c.MPO"] + ["d.gif"] * 3
+    assert ".cr3 (1)" in capsys.readouterr().err
+
+
+def test_half_a_video_keeps_its_frames_and_ends_with_status_2(tmp_path, out, capsys):
+    video = write_video(tmp_path / "a.mkv", passing_block(12) * 10, fps=5)
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    assert predict(video, "--no-pictures", out) == 2
+    assert "a.mkv is cut short" in capsys.readouterr().err
+    assert 30 < len(names_in(out)) < 70
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_saved_rows_are_right_under_a_protocol_chosen_later(tmp_path, out, monkeypatch, labelled):
+    """The true triplet ranks below 300 others, where no recall looks."""
+    rows = [(1, (n, 0, 160, 9), 1, RED_BOX, [0.9, 0.9]) for n in range(150)]
+    pairs = make_pairs([*rows, (0, RED_BOX, 2, BLUE_BOX, [0.1, 0.0])], (120, 160))
+    monkeypatch.setattr(BlockModel, "__call__", lambda *_: [{"relations": pairs}])
+    images = [{"id": 1, "file_name": save(tmp_path / "a.png").name}]
+    relations = [(1, "red", RED_BOX, "Left_Of", "blue", BLUE_BOX)]
+    truth = scene_graph_file(tmp_path / "truth.json", images, relations)
+    assert predict(truth if labelled else scene_graph_file(tmp_path / "a.json", images), out) == 0
+    assert evaluate("hico", truth, out / "predictions.json")["default/full"] == 100
+
+
+def test_predictions_keep_their_meaning_when_an_export_gains_a_class(tmp_path, out, capsys):
+    def export(*more):
+        graph = Predictor()(save(tmp_path / "photos/a.png"))
+        task = to_task(graph, "photos/a.png")
+        task["predictions"][0]["result"] += more
+        return write_json(tmp_path / "test.json", [task | {"annotations": task["predictions"]}])
+
+    def recall():
+        files = [
+            "--ground-truth",
+            tmp_path / "test.json",
+            "--predictions",
+            out / "predictions.json",
+        ]
+        status = main(["evaluate", "--json", *map(str, files)])
+        printed = capsys.readouterr()
+        return printed.err if status else json.loads(printed.out)["rel/k1/R@50"]
+
+    assert predict(export(), out) == 0
+    capsys.readouterr()
+    export(region("new", "apple"))
+    assert recall() == 100
+    nameless = read(out / "predictions.json")
+    for row in nameless:
+        del row["predicate_names"]
+    write_json(out / "predictions.json", nameless)
+    assert "class ids have shifted" in recall()
+    export()
+    assert recall() == 100

@@ -9,7 +9,7 @@ from typing import Any
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.readers.common import annotation, blame, ids_from_one
 from relation_det.data.readers.safe_pickle import as_list, read_pickle
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 OBJECT_FILE = "object_bbox_and_relationship.pkl"
 PERSON_FILE = "person_bbox.pkl"
@@ -39,6 +39,17 @@ def read_action_genome(folder: Path, sgdet: bool = False) -> dict[str, RelationD
     with blame(folder / OBJECT_FILE, 'the keys, which should be like "001YG.mp4/000089.png"'):
         frames = sorted((*_video_and_number(key), key) for key in objects)
 
+    # A pickle can list one object any number of times in two bytes each, or in none.
+    room = (folder / OBJECT_FILE).stat().st_size
+
+    def spend(count: int) -> None:
+        nonlocal room
+        if (room := room - count) < 0:
+            raise InputError(
+                f"{folder / OBJECT_FILE} repeats its records far beyond its own size, so it is not "
+                "Action Genome's. Download it again."
+            )
+
     def record(key: str) -> Record | None:
         with blame(folder / PERSON_FILE, key):
             person_boxes = as_list(people[key]["bbox"])
@@ -49,13 +60,15 @@ def read_action_genome(folder: Path, sgdet: bool = False) -> dict[str, RelationD
             width, height = map(int, as_list(people[key]["bbox_size"]))
         relations = []
         with blame(folder / OBJECT_FILE, key):
+            spend(len(objects[key]))
             for thing in objects[key]:
                 if not thing["visible"]:
                     continue
                 x, y, w, h = map(float, as_list(thing["bbox"]))
                 if sgdet and min(w, h) <= SGDET_SMALL_SIDE:
                     continue
-                relations += [(0, predicate_at[name], len(boxes)) for name in _predicates(thing)]
+                spend(len(names := _predicates(thing)))
+                relations += [(0, predicate_at[name], len(boxes)) for name in names]
                 boxes.append(annotation(thing_at[thing["class"]], (x, y, x + w, y + h)))
         if len(boxes) == 1:
             return None
@@ -84,6 +97,7 @@ def read_action_genome(folder: Path, sgdet: bool = False) -> dict[str, RelationD
         predicate_groups=list(GROUPS),
         reversed_predicates=[p for p, g in zip(predicates, GROUPS, strict=True) if g == "spatial"],
         protocol="ag",
+        is_benchmark=True,
     )
     return {split: replace(empty, records=records) for split, records in splits.items()}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from relation_det.data.dataset import XYXY_ABS, Record
 from relation_det.data.pictures import PICTURE_SUFFIXES, size_if_readable
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 Box = tuple[float, float, float, float]
 """(x1, y1, x2, y2) in continuous pixels."""
@@ -83,7 +83,7 @@ class PictureFolders:
 
     def __init__(self, folders: Sequence[Path]) -> None:
         present = [folder for folder in folders if folder.is_dir()]
-        self._first = (present or folders)[0]
+        self._first, self._folders = (present or folders)[0], present
         self._by_name: dict[str, str] = {}
         self._by_stem: dict[str, str] = {}
         for folder in present:
@@ -96,4 +96,6 @@ class PictureFolders:
     def find(self, name: str) -> str:
         """The picture's path; if it is missing, where it should be."""
         found = self._by_name.get(name) or self._by_stem.get(name.lower().rpartition(".")[0])
+        if not found and "/" in name:
+            found = next((str(f / name) for f in self._folders if (f / name).is_file()), None)
         return found or f"{self._first}{os.sep}{name}"

@@ -10,8 +10,9 @@ from detectron2.structures import BoxMode
 
 from relation_det.data.dataset import Record, RelationDataset, TripletClass, videos_together
 from relation_det.data.pictures import size_if_readable
+from relation_det.data.problems import require_readable
 from relation_det.data.readers.common import annotation, blame, numbered
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 
 def read_registered(name: str) -> RelationDataset:
@@ -41,7 +42,7 @@ def _read(name: str, loader: Callable[[], list[Record]]) -> RelationDataset:
         raise InputError(f'the dataset {name} needs a different integer "image_id" in each record.')
     original_ids = metadata.get("thing_dataset_id_to_contiguous_id", {})
     thing_ids = sorted(original_ids, key=original_ids.get) or range(len(things))
-    return RelationDataset(
+    dataset = RelationDataset(
         videos_together(records),
         list(things),
         list(predicates),
@@ -52,6 +53,8 @@ def _read(name: str, loader: Callable[[], list[Record]]) -> RelationDataset:
         [TripletClass(*triplet) for triplet in metadata.get("triplet_classes", [])],
         metadata.get("protocol", "vrd"),
     )
+    require_readable(dataset, name)
+    return dataset
 
 
 def _record(source: Record, position: int, things: range, predicates: range) -> Record:

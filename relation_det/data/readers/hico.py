@@ -1,6 +1,5 @@
 """HICO-DET (Chao et al., 2018), from any of its three forms to the same records and ids."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,50 +15,66 @@ from relation_det.data.readers.common import (
     graph_fields,
     stored_pixels_record,
 )
-from relation_det.data.readers.hico_forms import HicoImage
-from relation_det.metrics.errors import InputError
-
-_FILE_NAME = re.compile(r"HICO_(train|test)2015_(\d{1,12})\.", re.IGNORECASE)
-_TYPES = {triplet[:3] for triplet in vocabulary.TRIPLET_CLASSES}
+from relation_det.data.readers.hico_forms import HICO_CLASSES, OFFICIAL_NAME, Classes, HicoImage
+from relation_det.utils.errors import InputError
 
 
-def read_hico(path: Path, entries: Iterable[HicoImage | Problem]) -> RelationDataset:
-    """The dataset of what one of `hico_forms` read from `path`. An id is its file's number."""
+def read_hico(
+    path: Path, entries: Iterable[HicoImage | Problem], classes: Classes = HICO_CLASSES
+) -> RelationDataset:
+    """The dataset of what one of `hico_forms` read from `path`.
+
+    A photo of HICO-DET's has the number in its name as its id; any other has its position.
+    """
     roots = [path.parent, path.parent.parent]
     roots += [root / "hico_20160224_det" for root in roots]
-    folders = {
+    official = {
         split: PictureFolders([root / "images" / f"{split}2015" for root in roots])
         for split in ("train", "test")
     }
+    folders = [path.parent, *(root / "images" for root in roots[:2])]
+    # Those who copy the layout keep its folders, which are all that their file's name can choose.
+    splits_in_order = ("train", "test") if "train" in path.name else ("test", "train")
+    folders += [folder / f"{split}2015" for split in splits_in_order for folder in folders[1:]]
+    own = PictureFolders(folders)
     records: dict[int, Record] = {}
     problems, splits = [], set()
     for position, image in enumerate(entries, 1):
         if isinstance(image, Problem):
             problems.append(image)
             continue
-        name = _FILE_NAME.search(image.name)
-        split = name[1].lower() if name else "train" if "train" in path.name else "test"
-        image_id = int(name[2]) if name else position
+        name = OFFICIAL_NAME.search(image.name)
+        split, image_id = (name[1].lower(), int(name[2])) if name else ("", position)
         if image_id in records:
             raise InputError(f"{path}: {image.name} repeats an image's number. List each once.")
         with blame(path, image.name):
-            graph = graph_fields(image.triplets)
-        file_name = folders[split].find(image.name)
+            graph = graph_fields(image.triplets, image.entities)
+        file_name = official.get(split, own).find(image.name)
         records[image_id] = stored_pixels_record(file_name, image_id, image.size) | graph
         splits.add(split)
     ordered = [records[image_id] for image_id in sorted(records)]
-    problems += _foreign_triplets(path, ordered)
+    is_benchmark = "" not in splits and classes is HICO_CLASSES
+    # HICO-DET's own files have a few faults, which QPIC passes over. Many show a misreading.
+    tolerated = max(len(ordered) // 10, is_benchmark)
+    if problems and (len(problems) > tolerated or not ordered):
+        total = len(problems) + len(ordered)
+        raise InputError(
+            f"{path}: in {len(problems)} of {total} images, as here: {problems[0].message}"
+        )
+    if classes is HICO_CLASSES:
+        problems += _foreign_triplets(path, ordered, tolerated)
     labels = next((root / "anno.mat" for root in roots if (root / "anno.mat").is_file()), None)
-    if labels and splits == {"test"}:
+    if labels and splits == {"test"} and is_benchmark:
         _add_known_categories(records, labels)
     return RelationDataset(
         ordered,
-        list(vocabulary.THING_CLASSES),
-        list(vocabulary.PREDICATE_CLASSES),
-        list(vocabulary.THING_IDS),
-        list(vocabulary.PREDICATE_IDS),
-        triplet_classes=list(vocabulary.TRIPLET_CLASSES),
+        list(classes.things),
+        list(classes.predicates),
+        list(classes.thing_ids),
+        list(classes.predicate_ids),
+        triplet_classes=list(classes.triplets),
         protocol="hico",
+        is_benchmark=is_benchmark,
         problems=problems,
     )
 
@@ -86,9 +101,10 @@ def _without_unseen_pairs(record: Record, unseen: set[tuple[int, int, int]]) -> 
     )
 
 
-def _foreign_triplets(path: Path, records: list[Record]) -> Iterator[Problem]:
-    foreign = [r for r in records if not _TYPES.issuperset(triplet_types(r))]
-    if len(foreign) > max(1, len(records) // 10):
+def _foreign_triplets(path: Path, records: list[Record], tolerated: int) -> Iterator[Problem]:
+    types = {triplet[:3] for triplet in vocabulary.TRIPLET_CLASSES}
+    foreign = [r for r in records if not types.issuperset(triplet_types(r))]
+    if len(foreign) > tolerated:
         raise InputError(
             f"{path}: the triplets of {len(foreign)} images are not among HICO-DET's 600 classes. "
             "For another dataset, write scene-graph JSON, which carries its own class names."
@@ -105,6 +121,6 @@ def _add_known_categories(records: dict[int, Record], path: Path) -> None:
         present = matlab.read_variable(path, "anno_test").T == 1
         names = matlab.cells(matlab.read_variable(path, "list_test"))
         for name, classes in zip(names, present, strict=True):
-            number = _FILE_NAME.search(name)
+            number = OFFICIAL_NAME.search(name)
             if number and int(number[2]) in records:
                 records[int(number[2])]["known_categories"] = sorted(set(objects[classes].tolist()))

@@ -11,9 +11,9 @@ from relation_det.data.dataset import Problem, Record, RelationDataset
 from relation_det.data.pictures import size_if_readable
 from relation_det.data.readers.common import Box, annotation, blame, ids_from_one
 from relation_det.data.readers.label_studio_pictures import find_pictures, picture_url
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import JsonText
 from relation_det.metrics.schema import Coordinate, Id
+from relation_det.utils.errors import InputError
+from relation_det.utils.json_text import JsonText
 
 
 class _Value(msgspec.Struct):
@@ -63,16 +63,23 @@ def read_label_studio(path: Path, text: JsonText, single_task: bool = False) -> 
         if task_id in labelled:
             raise InputError(f"{path}: task id {task_id} is used twice. Give each its own.")
         if chosen := _choose_annotation(task, task_id, problems):
+            if any(result.type.lower().startswith("video") for result in chosen.result):
+                raise InputError(
+                    f"{path}: task {task_id}: video tasks are not read. Label frames as pictures."
+                )
             with blame(path, f"task {task_id}"):
                 labelled[task_id] = picture_url(task.data), chosen.result
     if not labelled:
         raise InputError(f"{path}: no task has an annotation. Submit some, and export again.")
 
-    files = find_pictures(path.parent, [url for url, _ in labelled.values()])
+    urls, all_results = zip(*labelled.values(), strict=True)
+    files = find_pictures(path.parent, list(urls), list(map(_stated_size, all_results)))
     records = []
-    for (task_id, (_, results)), file_name in zip(labelled.items(), files, strict=True):
+    for task_id, results, found in zip(labelled, all_results, files, strict=True):
         with blame(path, f"task {task_id}"):
-            records.append(_record(task_id, file_name, results, problems))
+            records.append(_record(task_id, found.file_name, results, problems))
+        if found.why_missing:
+            records[-1]["why_missing"] = f"task {task_id}: {found.why_missing}"
 
     # Names become positions only now that all are known.
     things = sorted({box["category_id"] for record in records for box in record["annotations"]})
@@ -84,7 +91,7 @@ def read_label_studio(path: Path, text: JsonText, single_task: bool = False) -> 
             box["category_id"] = thing_at[box["category_id"]]
         record["relations"] = [(s, predicate_at[p], o) for s, p, o in record["relations"]]
     ids = ids_from_one(things), ids_from_one(predicates)
-    return RelationDataset(records, things, predicates, *ids, problems=problems)
+    return RelationDataset(records, things, predicates, *ids, has_own_ids=False, problems=problems)
 
 
 def _choose_annotation(task: _Task, task_id: int, problems: list[Problem]) -> _Annotation | None:
@@ -100,6 +107,11 @@ def _choose_annotation(task: _Task, task_id: int, problems: list[Problem]) -> _A
     return chosen
 
 
+def _stated_size(results: list[_Result]) -> tuple[int, int] | None:
+    sizes = ((r.original_width, r.original_height) for r in results)
+    return next(((round(w), round(h)) for w, h in sizes if w and h and min(w, h) > 1), None)
+
+
 def _record(
     task_id: int, file_name: str, results: list[_Result], problems: list[Problem]
 ) -> Record:
@@ -108,9 +120,7 @@ def _record(
     def report(kind: str, detail: str) -> None:
         problems.append(Problem(kind, f"task {task_id}: {detail}"))
 
-    sizes = ((r.original_width, r.original_height) for r in results)
-    stated = next(((round(w), round(h)) for w, h in sizes if w and h and min(w, h) > 1), None)
-    width, height = stated or size_if_readable(file_name)
+    width, height = _stated_size(results) or size_if_readable(file_name)
     boxes: list[dict[str, Any]] = []
     positions = {}
     rectangles = list(_rectangles(results))

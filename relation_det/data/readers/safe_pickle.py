@@ -5,14 +5,20 @@ Inert stand-ins keep the bytes instead, which also spares decoding the arrays th
 """
 
 import pickle
+import pickletools
 import re
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
+
+_MOST_GROWTH, _MOST_NUMBERS = 4, 10_000
+_OPERATIONS_CHECKED = 1_000_000  # all of a small file, for a second of a large one's time
+_EXPANDS = "it expands far beyond its own size"
 
 
 class _Dtype:
@@ -22,7 +28,7 @@ class _Dtype:
         self.code = code
 
     def __setstate__(self, state: tuple) -> None:
-        self.code = state[1] + self.code  # The byte order.
+        self.code = (state[1] + self.code)[:8]  # The byte order.
 
     def decode(self, data: bytes | str) -> np.ndarray:
         if not re.fullmatch(r"[<>|=]?[biufU]\d{1,3}", self.code):
@@ -43,6 +49,8 @@ class PickledArray:
         shape, dtype, fortran, data = self._state
         if 0 in shape:
             return []
+        if len(data) > 8 * _MOST_NUMBERS:
+            raise ValueError(f"an array has over {_MOST_NUMBERS:,} numbers")
         return dtype.decode(data).reshape(shape, order="F" if fortran else "C").tolist()
 
 
@@ -71,19 +79,43 @@ _STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
 
 
 class _Unpickler(pickle.Unpickler):
+    """Our stand-ins copy what they are given, and a pickle can give them one value endlessly."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        super().__init__(file, encoding="latin1")
+        self._room = _MOST_GROWTH * size
+
+    def _call(self, stand_in: Callable[..., Any], arguments: tuple) -> Any:
+        for argument in arguments:
+            if isinstance(argument, str | bytes | bytearray | list | tuple | dict):
+                self._room -= len(argument)
+        if self._room < 0:
+            raise pickle.UnpicklingError(_EXPANDS)
+        return stand_in(*arguments)
+
     def find_class(self, module: str, name: str) -> Any:
         stand_in = _STAND_INS.get((module.replace("numpy._core", "numpy.core"), name))
         if stand_in is None:
             raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which is refused")
         # A fresh function, since a pickle can set attributes on whatever it is handed.
-        return lambda *arguments: stand_in(*arguments)
+        return lambda *arguments: self._call(stand_in, arguments)
+
+
+def _check_memo(file: BinaryIO, size: int) -> None:
+    """The unpickler reserves memory up to the highest memo index, which takes 5 bytes to name."""
+    for operation, index, _ in islice(pickletools.genops(file), _OPERATIONS_CHECKED):
+        if operation.name.endswith("PUT") and isinstance(index, int) and index > size:
+            raise pickle.UnpicklingError(_EXPANDS)
+    file.seek(0)
 
 
 def read_pickle(path: Path) -> Any:
     """The file's data, with each NumPy scalar as a number and each array as a `PickledArray`."""
     with path.open("rb") as file:
         try:
-            return _Unpickler(file, encoding="latin1").load()
+            size = path.stat().st_size
+            _check_memo(file, size)
+            return _Unpickler(file, size).load()
         except Exception as error:  # A damaged pickle can raise almost any type.
             cause = " ".join(str(error).split())[:200] or type(error).__name__
             raise InputError(

@@ -13,8 +13,8 @@ from relation_det.data.dataset import (
 )
 from relation_det.data.pictures import size_if_readable
 from relation_det.metrics import schema
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import JsonText, json_text
+from relation_det.utils.errors import InputError
+from relation_det.utils.json_text import JsonText, json_text
 
 BACKGROUND = "__background__"
 

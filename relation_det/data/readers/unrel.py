@@ -25,7 +25,7 @@ from relation_det.data.readers.common import (
     stored_pixels_record,
 )
 from relation_det.data.readers.vrd import read_vrd, read_vrd_classes, read_vrd_types
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
 
 VRD_ID_OFFSET = 1_000_000
 
@@ -87,6 +87,7 @@ def read_unrel(path: Path, vrd_training_file: Path | None = None) -> RelationDat
         ids_from_one(predicate_classes),
         triplet_classes=classes,
         protocol="unrel",
+        is_benchmark=True,
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from relation_det.data import vrd_vocabulary
 from relation_det.data.dataset import Record, RelationDataset, TripletType, mark_unseen, types_in
 from relation_det.data.readers.common import (
     Entity,
@@ -17,8 +18,8 @@ from relation_det.data.readers.common import (
     numbered,
     stored_pixels_record,
 )
-from relation_det.metrics.errors import InputError
-from relation_det.metrics.files import JsonText, read_json
+from relation_det.utils.errors import InputError
+from relation_det.utils.json_text import JsonText, read_json
 
 TRAIN_FILE = "annotations_train.json"
 TEST_FILE = "annotations_test.json"
@@ -134,6 +135,6 @@ def _read(
         for image_id, name in enumerate(sorted(annotations), 1)
         if only is None or name in only
     ]
-    return RelationDataset(
-        records, things, predicates, ids_from_one(things), ids_from_one(predicates)
-    )
+    ids = ids_from_one(things), ids_from_one(predicates)
+    is_vrd = path.name in (TRAIN_FILE, TEST_FILE) and things == vrd_vocabulary.THING_CLASSES
+    return RelationDataset(records, things, predicates, *ids, is_benchmark=is_vrd)

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import msgspec
 
+from relation_det.evaluation.row_maker import RowMaker
 from relation_det.inference.inputs import Clip, common_folder
 from relation_det.inference.label_studio import labelling_setup, to_task
-from relation_det.inference.output_folder import OutputFolder
 from relation_det.inference.predictor import Prediction
 from relation_det.inference.tracking import IntervalFinder
-from relation_det.metrics.errors import InputError
 from relation_det.metrics.schema import Category, PredictionRow
-from relation_det.workflows.predict.scoring import RowMaker
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import relative_path
+from relation_det.utils.json_list import json_list
+from relation_det.utils.output_folder import OutputFolder
 
 _ALWAYS, _FOR_VIDEO = ["predictions.json", "graphs.json"], ["intervals.json"]
 _FOR_LABEL_STUDIO = ["label_studio.json", "label_studio.xml"]
@@ -45,10 +47,9 @@ class DataFiles:
         }
         around = {"graphs.json": (msgspec.json.encode(categories)[:-1] + b',"images":', b"}")}
         self._files = ExitStack()
+        enter = self._files.enter_context
         self._lists = {
-            Path(name).stem: self._files.enter_context(
-                folder.json_list(name, *around.get(name, ()))
-            )
+            Path(name).stem: enter(json_list(enter(folder.open(name)), *around.get(name, ())))
             for name in names
             if name.endswith(".json")
         }
@@ -65,7 +66,8 @@ class DataFiles:
         clip, graph = prediction.clip, prediction.graph
         self._lists["predictions"].extend(rows)
         video = {"video_id": clip.video_id} if clip.is_video else {}
-        self._lists["graphs"].extend([{"id": image_id, **video, **graph.to_dict()}])
+        place = {"file_name": relative_path(graph.file_name or "")}
+        self._lists["graphs"].extend([{"id": image_id, **video, **graph.to_dict(), **place}])
         if clip.is_video:
             if clip is not self._video:
                 self._finish_video()

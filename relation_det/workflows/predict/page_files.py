@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 import msgspec
 
 from relation_det.inference.graph import SceneGraph
-from relation_det.inference.inputs import Clip, Inputs, printable
+from relation_det.inference.inputs import Clip, Inputs
 from relation_det.inference.merging import build_graph
-from relation_det.inference.output_folder import JsonList, OutputFolder
 from relation_det.inference.predictor import Prediction, Predictor
 from relation_det.inference.settings import FPS
 from relation_det.inference.tracking import IntervalFinder
 from relation_det.metrics.schema import PredictionRow
+from relation_det.utils.files import printable
+from relation_det.utils.json_list import JsonList
+from relation_det.utils.output_folder import OutputFolder
 from relation_det.visualization.attention import draw_attention
 from relation_det.visualization.diagram import draw_diagram
 from relation_det.visualization.picture import draw_graph, encode_picture, fit_for_viewing
 from relation_det.visualization.report import Entry, render_report
 from relation_det.visualization.video import video_writer
-from relation_det.workflows.predict.scoring import are_in, judge
+from relation_det.workflows.predict.judging import are_in, judge
 
 NAMES = "index.html", "page", "pictures", "diagrams", "attention", "videos"
 SLIDER_RELATIONS = 40  # how far below the threshold a photo's slider reaches

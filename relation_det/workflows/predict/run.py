@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from relation_det.evaluation.row_maker import RowMaker
 from relation_det.inference.graph import SceneGraph
-from relation_det.inference.inputs import Inputs, Source, find_inputs, printable
-from relation_det.inference.output_folder import OutputFolder
+from relation_det.inference.inputs import Inputs, Source, find_inputs
 from relation_det.inference.predictor import Prediction, Predictor
-from relation_det.metrics.errors import InputError
-from relation_det.weights.starter import refuse_scoring_on_its_photos
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import path_scrubber, printable
+from relation_det.utils.output_folder import OutputFolder
 from relation_det.workflows.predict import data_files, page_files
-from relation_det.workflows.predict.scoring import RowMaker
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Summary:
         counts = {
             "photo": self.photos,
             "video frame": self.frames,
-            "skipped file": len(self.skipped),
+            "skipped or damaged file": len(self.skipped),
         }
         done = ", ".join(f"{n} {name}{'s' * (n > 1)}" for name, n in counts.items() if n)
         graph = f"{self.last_graph}\n" if (self.photos, self.frames) == (1, 0) else ""
@@ -54,18 +55,19 @@ def predict(
     Unreadable files are skipped. On Ctrl-C or an error, what was finished is written first.
     """
     inputs = sources if isinstance(sources, Inputs) else find_inputs(sources)
-    if inputs.dataset:
-        weights = predictor.model.cfg.MODEL.WEIGHTS
-        refuse_scoring_on_its_photos(weights, inputs.dataset, inputs.dataset_name)
+    dataset, name = inputs.dataset, inputs.dataset_name
+    is_training_set = dataset and predictor.model.provenance.is_training_set(name, dataset)
     planned = data_files.planned(inputs.clips, label_studio)
     planned += page_files.planned(inputs.clips, attention) if pictures else []
-    folder = OutputFolder(output, planned, inputs.files())
-    row_maker = RowMaker(predictor.vocabulary, inputs.dataset)
+    folder = OutputFolder(output)
+    folder.require_free(planned, inputs.files())
+    row_maker = RowMaker(predictor.vocabulary, dataset, name)
     summary = Summary(folder.path / ("index.html" if pictures else "predictions.json"))
     notes: list[str] = []
+    scrub = path_scrubber([*inputs.files(), Path(name).absolute()])
 
     def note(text: str) -> None:
-        notes.append(text)
+        notes.append(scrub(text))
         tqdm.write(text, file=sys.stderr)
 
     def skip(error: InputError) -> None:
@@ -75,7 +77,7 @@ def predict(
     def write(prediction: Prediction, maps: dict[str, Any] | None) -> None:
         record = prediction.frame.record
         image_id = record["image_id"] if record else summary.photos + summary.frames + 1
-        rows = row_maker.rows(prediction.pairs, image_id)
+        rows = row_maker.rows(prediction.pairs, image_id, prediction.clip.is_video and not record)
         data.add(prediction, image_id, rows)
         if pictures:
             page.add(prediction, rows, maps)
@@ -83,11 +85,19 @@ def predict(
         summary.photos += not prediction.clip.is_video
         summary.last_graph = prediction.graph
 
-    for text in row_maker.notes:
+    for text in [*inputs.notes, *row_maker.notes]:
         note(text)
+    if is_training_set:
+        note("The model was trained on these photos: any score on them is a training score.")
     total = sum(clip.count_frames(predictor.fps) for clip in inputs.clips)
-    folder.clear([*data_files.NAMES, *page_files.NAMES])
+    predictions = iter(_with_progress(predictor.run(inputs.clips, skip), total))
+    # Earlier results stay until there is something to put in their place.
+    if (first := next(predictions, None)) is None:
+        raise InputError(f"no input could be read, so {folder.path} is left as it was.")
     with ExitStack() as stack:
+        stack.enter_context(folder.claimed())
+        ours = {*data_files.NAMES, *page_files.NAMES}
+        folder.remove(lambda name: name.partition("/")[0] in ours)
         if pictures:
             page = page_files.PageFiles(folder, inputs, predictor, notes)
             stack.enter_context(closing(page))
@@ -95,8 +105,7 @@ def predict(
         stack.enter_context(closing(data))
         try:
             with _in_background(write) as submit:
-                predictions = predictor.run(inputs.clips, skip)
-                for each in _with_progress(predictions, total):
+                for each in chain([first], predictions):
                     wants_maps = pictures and attention and each.graph and not each.clip.is_video
                     submit(each, predictor.attention(each.frame.rgb) if wants_maps else None)
         except BaseException:

@@ -1,19 +1,18 @@
-"""Reading JSON with messages that a user can act on, and writing files whole or not at all."""
+"""Reading JSON, with messages that a user can act on."""
 
 import codecs
 import os
 import re
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
-from relation_det.metrics.errors import InputError
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import user_path
+from relation_det.utils.memory import memory_limit
 
 MAX_FILE_BYTES = 16 * 2**30
+SHARE_OF_MEMORY = 0.6  # the leanest reader needs 1.65 times a file's size
 _NOT_FINITE = re.compile(rb"NaN|-?Infinity")
 
 
@@ -93,11 +92,16 @@ def json_text(source: Any, name: str = "input") -> JsonText:
             return JsonText(name, msgspec.json.encode(source, enc_hook=_as_list))
         except (TypeError, RecursionError) as error:
             raise InputError(f"{name}: {error}") from None
-    path = Path(source)
+    path = user_path(source)
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 2**30} GiB.")
+    if size > SHARE_OF_MEMORY * (memory := memory_limit()):
+        raise InputError(
+            f"{path}: its {size / 2**30:.1f} GiB cannot be read in {memory / 2**30:.1f} GiB of "
+            "memory. Split it, or use a larger machine."
+        )
     return JsonText(str(path), path.read_bytes().removeprefix(codecs.BOM_UTF8))
 
 
@@ -112,19 +116,8 @@ def read_json(path: str | os.PathLike, type: Any = Any) -> Any:
     return json_text(path).decode(type)
 
 
-@contextmanager
-def atomic_write(path: str | os.PathLike) -> Iterator[BinaryIO]:
-    """A binary file that replaces `path` only once the block ends well. Makes missing folders."""
-    target = Path(path)
-    if target.exists() and not target.is_file():
-        raise InputError(f"{target}: exists and is not a file. Choose another output name.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+def source_name(source: Any, name: str = "input") -> str:
+    """What `json_text` would call it."""
+    if isinstance(source, JsonText):
+        return source.name
+    return str(source) if isinstance(source, str | os.PathLike) else name

@@ -2,15 +2,17 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 @contextmanager
-def on_stop_signals(action: Callable[[int], object]) -> Iterator[None]:
-    """Within the block, Ctrl-C and SIGTERM only call `action` with their number."""
+def on_signals(numbers: Iterable[int], action: Callable[[int], object]) -> Iterator[None]:
+    """Within the block, these signals only call `action` with their number."""
     in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    numbers = numbers if in_main_thread else ()
     before = {number: signal.signal(number, lambda got, _: action(got)) for number in numbers}
     try:
         yield

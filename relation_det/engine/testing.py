@@ -13,6 +13,8 @@ from relation_det.data.mapper import Sample
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.evaluation import RelationEvaluator
 from relation_det.modeling import RelationModel
+from relation_det.modeling.hardware import without_tf32
+from relation_det.utils.files import user_path
 
 Scores = dict[str, dict[str, float]]
 
@@ -35,13 +37,14 @@ class WithVideoState:
 
 def build_evaluators(cfg: CfgNode, model: RelationModel) -> dict[str, RelationEvaluator]:
     """They write to OUTPUT_DIR/inference; to numbered folders in it, for several test sets."""
-    names, folder = cfg.DATASETS.TEST, Path(cfg.OUTPUT_DIR) / "inference"
+    names, folder = cfg.DATASETS.TEST, user_path(cfg.OUTPUT_DIR) / "inference"
     return {
         name: RelationEvaluator(
             name,
             folder / f"{number}_{Path(name).stem}" if len(names) > 1 else folder,
             cfg.MODEL.RELATION.PROTOCOL or None,
             model.vocabulary,
+            on_training_set=model.provenance.is_training_set(name, load_dataset(name)),
         )
         for number, name in enumerate(names, start=1)
     }
@@ -55,7 +58,7 @@ def score_model(
 ) -> Scores:
     """Test set -> metric -> percent, on the main process."""
     scores, prepare = {}, cache.sample if cache else None
-    with inference_context(model):
+    with inference_context(model), without_tf32():
         for name, evaluator in evaluators.items():
             loader = build_test_loader(cfg, load_dataset(name), prepare)
             for metrics in inference_on_dataset(WithVideoState(model), loader, evaluator).values():

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, names, paths, and writing files at no loss to the user."""

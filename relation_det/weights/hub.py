@@ -1,0 +1,43 @@
+"""Files of weights from the model hub."""
+
+import os
+import re
+from pathlib import Path
+
+from relation_det.utils.errors import InputError
+from relation_det.utils.files import user_path
+
+HUB_FILE = "model.safetensors"
+# What the starter model and the configs were made with. A model's main branch can change.
+REVISIONS = {
+    "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
+_HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
+_FILE_SUFFIXES = {".pth", ".pt", ".bin", ".pkl", ".ckpt", ".safetensors", ".onnx"}
+
+
+def is_hub_name(source: str | os.PathLike) -> bool:
+    """Such as facebook/detr-resnet-50. A mistyped local path must not be sent to the hub."""
+    path = Path(source)
+    local = path.suffix.lower() in _FILE_SUFFIXES or path.parent.exists()
+    return bool(_HUB_NAME.fullmatch(str(source))) and not local
+
+
+def weights_file(source: str | os.PathLike) -> Path:
+    """A file, a folder as the hub lays it out, or a hub name, which is downloaded once."""
+    if not is_hub_name(source):
+        path = user_path(source)
+        return path / HUB_FILE if (path / HUB_FILE).is_file() else path
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    revision = REVISIONS.get(str(source))
+    if isinstance(cached := try_to_load_from_cache(str(source), HUB_FILE, revision=revision), str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(str(source), HUB_FILE, revision=revision))
+    except Exception as error:  # the hub's client raises those of its HTTP library too
+        raise InputError(
+            f"{source}: is no local file, and could not be downloaded from the model hub "
+            f"({type(error).__name__}). Check the name and the connection."
+        ) from None
