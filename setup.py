@@ -29,9 +29,13 @@ setup(
             "opencv-python-headless>=5",
             "pillow>=11.3",  # reads AVIF
             "pillow-heif",
+            "pyyaml",
             "safetensors",
             "scipy",
+            "snowballstemmer",
+            "timm",  # for DETR in transformers
             "tqdm",
+            "transformers>=5",
         ],
         "export": ["onnx", "onnxruntime", "onnxscript"],
         "dev": [
@@ -41,8 +45,6 @@ setup(
             "pytest",
             "ruff",
             "selenium",
-            "timm",
-            "transformers>=5",
         ],
     },
     entry_points={"console_scripts": ["relation-det=relation_det.cli.main:main"]},

@@ -9,7 +9,7 @@ from relation_det.utils.torch_version import require_usable_torch
 _PUBLIC_NAMES = {
     "InputError": "utils.errors",
     "Predictor": "inference.predictor",
-    "SceneGraph": "inference.graph",
+    "SceneGraph": "postprocess.graph",
     "add_relation_config": "registration",
     "register_relation_dataset": "data.catalog",
 }

@@ -8,15 +8,26 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
+SAMPLES = Path(os.environ.get("RELATION_DET_TEST_DATA", Path(__file__).parents[2] / "shared"))
+HAS_SAMPLES = (SAMPLES / "golden").is_dir()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where everything is at hand, a skip would hide a test that no longer runs."""
+    report = yield
+    is_strict = os.environ.get("CI", "").lower() == "true" and HAS_SAMPLES
+    if is_strict and report.skipped and "GPU" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"with CI=true: {report.longrepr[-1]}"
+    return report
+
 
 @pytest.fixture(scope="session")
 def shared():
     """The folder of sample files and golden values, which is not part of the project."""
-    default = Path(__file__).parents[2] / "shared"
-    folder = Path(os.environ.get("RELATION_DET_TEST_DATA", default)).resolve()
-    if not (folder / "golden").is_dir():
+    if not HAS_SAMPLES:
         pytest.skip("the sample files are absent: set RELATION_DET_TEST_DATA to their folder")
-    return folder
+    return SAMPLES.resolve()
 
 
 @pytest.fixture(scope="session")

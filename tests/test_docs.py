@@ -8,6 +8,8 @@ import pytest
 
 from relation_det.cli.main import build_parser
 from relation_det.config.files import load_config, packaged_config
+from relation_det.metrics import evaluate
+from relation_det.modeling import load_model
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "datasets/README.md"]
@@ -41,4 +43,7 @@ def test_training_from_python(drawn, tmp_path, monkeypatch, capsys):
     for name in ("train.json", "test.json"):
         Path(name).write_bytes(drawn.read_bytes())
     exec(*blocks(ROOT / "docs/training.md", "python"), {})
-    assert 0 <= float(capsys.readouterr().out.splitlines()[-1]) <= 100
+    [predictions] = Path().rglob("predictions.json")
+    printed = float(capsys.readouterr().out.splitlines()[-1])
+    assert printed == evaluate("vrd", "test.json", predictions)["rel/k1/R@50"]
+    assert len(load_model(*Path().rglob("model_final.pth")).vocabulary.predicate_classes) > 1

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from relation_det.metrics import evaluate
+
 ROOT = Path(__file__).parents[1]
 SOURCES = ["relation_det", "configs"]
 
@@ -41,5 +43,7 @@ def test_a_wheel_holds_every_file_and_trains_predicts_and_scores(drawn, tmp_path
     run(command, "predict", "--weights", "run/model_final.pth", drawn, "--output", "results")
     files = "--ground-truth", drawn, "--predictions", "results/predictions.json"
     scores = json.loads(run(command, "evaluate", "--protocol", "vrd", *files, "--json"))
-    assert 0 <= scores["rel/k1/R@50"] <= 100
+    assert scores == evaluate("vrd", drawn, tmp_path / "results/predictions.json")
+    rows = json.loads((tmp_path / "results/predictions.json").read_bytes())
+    assert len({row["image_id"] for row in rows}) == 15
     assert len(list(tmp_path.glob("results/pictures/*.jpg"))) == 15

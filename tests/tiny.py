@@ -5,7 +5,7 @@ from detectron2.structures import Boxes, Instances
 
 from relation_det.config.files import load_config
 from relation_det.data.vocabulary import Vocabulary
-from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.weights.checkpoint import Checkpoint
 
 VOCABULARY = Vocabulary(
@@ -64,3 +64,10 @@ def random_sample(seed, size=(64, 96), relations=((0, 0, 1), (0, 1, 2), (0, 2, 1
         ),
         "relations": list(relations),
     }
+
+
+# A model of given_boxes.yaml that downloads nothing.
+OFFLINE_NAMES = [
+    *("MODEL.WEIGHTS", "", "MODEL.BACKBONE.NAME", "build_small_backbone"),
+    *("MODEL.RELATION.GIVEN_BOXES.TEXT_ENCODER", ""),
+]

@@ -1,34 +1,42 @@
 #!/usr/bin/env python
-"""Make a fine-tuned model the starter model: all but its trunk, in float16."""
+"""Make a trained model one of the starter's two: all but its frozen backbone, in float16."""
 
 import argparse
 import json
 from pathlib import Path
 
 from relation_det.data.catalog import load_dataset
+from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES
+from relation_det.weights.provenance import STARTER_ORIGIN, Provenance
 from relation_det.weights.sources import read_trained
-from relation_det.weights.starter import ORIGIN, TRAINED_PART
+from relation_det.weights.starter import TRAINED_PARTS
 
 
-def pack(weights: Path, dataset: str) -> None:
-    checkpoint = read_trained(weights)
-    config = checkpoint.config
-    records = load_dataset(dataset).records
-    origin = {
-        "detr": config["MODEL"]["WEIGHTS"],
-        "dino": config["MODEL"]["RELATION"]["TRUNK"]["DINO_WEIGHTS"],
-        "photos": sorted(Path(record["file_name"]).stem for record in records),
-        "fingerprints": checkpoint.provenance.photos,
+def stems(dataset: str) -> set[str]:
+    return {
+        Path(one["file_name"]).stem for one in load_dataset(dataset).records if one["relations"]
     }
-    ORIGIN.write_text(json.dumps(origin) + "\n")
+
+
+def pack(weights: Path, photos: str, labels: str | None) -> None:
+    checkpoint, origin = read_trained(weights), json.loads(STARTER_ORIGIN.read_bytes())
+    learnt = {"photos": stems(photos), "fingerprints": checkpoint.provenance.photos}
+    learnt["labels"] = stems(labels) if labels else set()
+    origin |= {key: sorted({*origin[key], *values}) for key, values in learnt.items()}
+    STARTER_ORIGIN.write_text(json.dumps(origin) + "\n")
+
+    for_boxes = checkpoint.config["MODEL"]["RELATION"]["GIVEN_BOXES"]["ENABLED"]
+    target = TRAINED_PARTS[STARTER_FOR_BOXES if for_boxes else STARTER]
     trained = checkpoint.weights.items()
     checkpoint.weights = {k: v.half() for k, v in trained if not k.startswith("backbone.")}
-    checkpoint.save(TRAINED_PART)
-    print(f"Wrote {TRAINED_PART}: {TRAINED_PART.stat().st_size / 1e6:.1f} MB")
+    checkpoint.provenance = Provenance(from_starter=True)
+    checkpoint.save(target)
+    print(f"Wrote {target}: {target.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weights", type=Path, help="model_final.pth of a finetune config")
-    parser.add_argument("dataset", help="what it was trained on")
+    parser.add_argument("photos", help="its DATASETS.TRAIN")
+    parser.add_argument("labels", nargs="?", help="its LABELS_WITHOUT_PHOTOS")
     pack(**vars(parser.parse_args()))

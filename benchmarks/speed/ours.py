@@ -6,6 +6,7 @@ from tempfile import mkdtemp
 
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.timing import Job
+from relation_det.utils.memory import reuse_freed_memory
 
 STARTER = "starter"
 
@@ -23,7 +24,6 @@ def _trainer(config: str, inputs: Inputs):
 def write_model(config: str, inputs: Inputs, onnx: bool = False) -> None:
     """As training would start it, since speed does not depend on the weights."""
     from relation_det.inference.export import export
-    from relation_det.weights.checkpoint import Checkpoint
     from relation_det.weights.sources import read_trained
 
     path = inputs.weights(config)
@@ -31,7 +31,7 @@ def write_model(config: str, inputs: Inputs, onnx: bool = False) -> None:
         read_trained(STARTER)  # downloads its trunk
     elif not path.exists():
         model = _trainer(config, inputs).model
-        Checkpoint(model.state_dict(), model.cfg, model.vocabulary).save(path)
+        model.checkpoint().save(path)
     if onnx and not path.with_suffix(".onnx").exists():
         export(path, path.with_suffix(".onnx"))
 
@@ -39,6 +39,7 @@ def write_model(config: str, inputs: Inputs, onnx: bool = False) -> None:
 def predict(config: str, inputs: Inputs) -> Job:
     from relation_det import Predictor
 
+    reuse_freed_memory()  # as the command does
     predictor = Predictor(inputs.weights(config), short_side=inputs.short_side)
     return lambda: predictor(inputs.photo)
 
@@ -64,6 +65,7 @@ def command(config: str, inputs: Inputs, source: str) -> Job:
 
 
 def train_step(config: str, inputs: Inputs) -> Job:
+    reuse_freed_memory()
     trainer = _trainer(config, inputs)
     batches = iter(trainer.loader)
     return lambda: (trainer.step(next(batches)), trainer.step.read_losses())

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from relation_det.utils.memory import reuse_freed_memory
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, default=Path("output/demo"), metavar="DIR")
@@ -13,4 +15,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from relation_det.demo.run import run_demo
 
+    reuse_freed_memory()
     run_demo(args.output, args.video, args.steps)

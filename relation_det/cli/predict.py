@@ -3,7 +3,10 @@
 import argparse
 from pathlib import Path
 
-from relation_det.inference.settings import FPS, MAX_RELATIONS, SCORE_FLOOR, SHARE_OF_BEST_SCORE
+from relation_det.inference.settings import FPS, MODES
+from relation_det.postprocess.graph_builder import MAX_RELATIONS, SCORE_FLOOR, SHARE_OF_BEST_SCORE
+from relation_det.utils.errors import InputError
+from relation_det.utils.memory import reuse_freed_memory
 
 SOME_FILES_SKIPPED = 2
 
@@ -19,6 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", required=True, type=Path, metavar="DIR", help="the folder for the results")
     add("--weights", metavar="FILE", help="a checkpoint (default: the starter model)")
     add("--device", help="cpu, cuda, ... (default: a GPU if there is one)")
+    own = parser.add_argument_group("your own boxes or detector")
+    add = own.add_mutually_exclusive_group().add_argument
+    add(
+        "--boxes",
+        metavar="FILE",
+        help="an annotation file, COCO results, a YOLO folder or MOT rows",
+    )
+    add("--detector", metavar="D", help="a hub name, a transformers folder or a Detectron2 config")
+    add = own.add_argument
+    add("--mode", type=str.lower, choices=MODES, help="sgcls lets the model name the boxes")
+    add("--classes", type=class_names, metavar="A,B,...", help="to look for, or to name numbers by")
+    add("--detector-weights", metavar="FILE", help="for a Detectron2 config")
+    add("--detector-min-score", type=float, metavar="S", help="default: 0.5; if prompted, 0.2")
     add = parser.add_argument_group("what a graph holds").add_argument
     add(
         "--min-score",
@@ -53,15 +69,25 @@ def frame_rate(text: str) -> float | None:
     return None if text.lower() == "all" else float(text)
 
 
+def class_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def run(args: argparse.Namespace) -> int | None:
+    from relation_det.inference.given_boxes import with_boxes
     from relation_det.inference.inputs import common_folder, find_inputs
     from relation_det.inference.settings import check_settings
 
     # Mistakes that need no model are reported before the seconds that PyTorch takes to load.
-    names = "short_side", "min_score", "max_relations", "fps"
+    names = "short_side", "min_score", "max_relations", "fps", "detector_min_score", "mode"
     settings = {name: getattr(args, name) for name in names}
     check_settings(**settings)
     inputs = find_inputs(args.inputs)
+    if args.boxes:
+        inputs = with_boxes(inputs, args.boxes, args.classes)
+        settings["mode"] = args.mode or MODES[0]
+    elif not args.detector and (args.mode or args.classes):
+        raise InputError("--mode and --classes need --boxes or --detector.")
 
     from relation_det import Predictor
     from relation_det.workflows.predict import predict
@@ -69,6 +95,8 @@ def run(args: argparse.Namespace) -> int | None:
     # Labelled pictures are there to be scored, and scores must not depend on the hardware.
     labelled = bool(inputs.dataset and any(one["relations"] for one in inputs.dataset.records))
     settings |= {"float32": args.float32 or labelled, "compile": args.compile}
+    settings |= {name: getattr(args, name) for name in ("detector", "classes", "detector_weights")}
+    reuse_freed_memory()
     summary = predict(
         Predictor(args.weights, args.device, **settings),
         inputs,

@@ -1,9 +1,11 @@
 """Train a model by a config, or score one with --eval-only."""
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 
 from relation_det.cli.status import exit_status
+from relation_det.utils.memory import reuse_freed_memory
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,4 +29,9 @@ def run(args: argparse.Namespace) -> int:
     work = partial(evaluate_only, cfg) if args.eval_only else partial(train, cfg, args.resume)
     on_gpu = cfg.MODEL.DEVICE.startswith("cuda")
     place = args.num_gpus, args.num_machines, args.machine_rank, args.dist_url
-    return launch(partial(exit_status, "train", work), on_gpu, *place)
+    return launch(partial(_in_each_process, work), on_gpu, *place)
+
+
+def _in_each_process(work: Callable[[], object]) -> int:
+    reuse_freed_memory()
+    return exit_status("train", work)

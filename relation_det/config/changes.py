@@ -16,7 +16,7 @@ SAFE_TO_RESUME = (
     *("SOLVER.", "TEST.", "INPUT.M", "INPUT.CROP.", "INPUT.RANDOM_FLIP"),
     *(_OURS + key for key in ("TRAIN.", "TRUNK.CACHE_", "TRUNK.LEAST_", "TRUNK.CHANNEL_DROPOUT")),
     *(_OURS + key for key in ("DROPOUT", "PROTOCOL", "MASK_INVALID_TRIPLETS", "CLASSES_PER_BOX")),
-    *(_OURS + key for key in ("FREQUENCY_PRIOR", "DUPLICATE_FACTOR")),
+    *(_OURS + key for key in ("FREQUENCY_PRIOR", "DUPLICATE_FACTOR", "SEEDING.SHARED_BOXES")),
 )
 # With these changed, the scores that chose model_best.pth would mean something else.
 BEST_SCORE_KEYS = ("DATASETS.TEST", _OURS + "TRAIN.BEST_METRIC", _OURS + "PROTOCOL")
@@ -28,7 +28,8 @@ UNSEEN_BY_SHAPES = (
     *("MODEL.PST.STREAMS", "MODEL.DDS.SHARE_QUERIES"),
 )
 # A checkpoint keeps only their last parts, since files move.
-_PATH_KEYS = ("MODEL.WEIGHTS", _OURS + "TRUNK.DINO_WEIGHTS", "DATASETS.TEST")
+_PATH_KEYS: tuple[str, ...] = ("MODEL.WEIGHTS", _OURS + "TRUNK.DINO_WEIGHTS", "DATASETS.TEST")
+_PATH_KEYS += (_OURS + "GIVEN_BOXES.TEXT_ENCODER", _OURS + "GIVEN_BOXES.LABELS_WITHOUT_PHOTOS")
 
 type Changes = Mapping[str, tuple[Any, Any]]
 

@@ -8,7 +8,7 @@ from detectron2.config import CfgNode
 from relation_det.config.defaults import CHOICES
 from relation_det.utils.errors import InputError
 
-LEAST = {
+MINIMUM = {
     "MODEL.RELATION.HIDDEN_DIM": 4,
     "MODEL.RELATION.ATTENTION_HEADS": 1,
     "MODEL.RELATION.FEEDFORWARD_DIM": 1,
@@ -42,6 +42,7 @@ LEAST = {
     "MODEL.RELATION.SEEDING.DETR_PROPOSALS": 0,
     "MODEL.RELATION.SEEDING.REFINING_LAYERS": 0,
     "MODEL.RELATION.SEEDING.TOKENS_PER_ENTITY": 1,
+    "MODEL.RELATION.GIVEN_BOXES.CONTEXT_LAYERS": 0,
     "MODEL.RESNETS.NUM_GROUPS": 1,
     "MODEL.RESNETS.STEM_OUT_CHANNELS": 1,
     "MODEL.RESNETS.WIDTH_PER_GROUP": 1,
@@ -70,9 +71,9 @@ def _problems(cfg: CfgNode) -> list[str]:
         if _value(cfg, key) not in choices
     ]
     found += [
-        f"{key} is {_value(cfg, key)}; it must be at least {least}"
-        for key, least in LEAST.items()
-        if not _value(cfg, key) >= least
+        f"{key} is {_value(cfg, key)}; it must be at least {minimum}"
+        for key, minimum in MINIMUM.items()
+        if not _value(cfg, key) >= minimum
     ]
     found += [
         f"{key} is {_value(cfg, key)}; it must be from 0 to 1"
@@ -123,7 +124,11 @@ def _input_problems(cfg: CfgNode) -> list[str]:
 
 def _model_problems(cfg: CfgNode) -> list[str]:
     shared, pst, dds = cfg.MODEL.RELATION, cfg.MODEL.PST, cfg.MODEL.DDS
-    is_pst, seeded = cfg.MODEL.META_ARCHITECTURE == "PST", shared.SEEDING.ENABLED
+    is_pst, given = cfg.MODEL.META_ARCHITECTURE == "PST", shared.GIVEN_BOXES.ENABLED
+    two_stage, frozen = (
+        shared.SEEDING.ENABLED or given,
+        cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk",
+    )
     entities, channels = shared.SEEDING.ENTITIES, shared.SMALL_BACKBONE_CHANNELS
     conflicts = {
         "MODEL.RELATION.HIDDEN_DIM must be a multiple of 4 and of ATTENTION_HEADS": (
@@ -136,22 +141,31 @@ def _model_problems(cfg: CfgNode) -> list[str]:
             shared.TRUNK.LEAST_SCALE == 0 or shared.TRUNK.CHANNEL_DROPOUT == 1
         ),
         f"{entities} MODEL.RELATION.SEEDING.ENTITIES make fewer pairs than NUM_QUERIES": (
-            seeded and entities * (entities - 1) < shared.NUM_QUERIES
+            two_stage and not given and entities * (entities - 1) < shared.NUM_QUERIES
         ),
-        "seeding gives each pair one query: set MODEL.RELATION.LOSS.PREDICATE to focal or bce": (
-            seeded and shared.LOSS.PREDICATE == "softmax"
+        "a two-stage model needs MODEL.RELATION.LOSS.PREDICATE focal or bce": (
+            two_stage and shared.LOSS.PREDICATE == "softmax"
         ),
         "MODEL.RELATION.SEEDING.DETR_PROPOSALS, up to 100, needs build_frozen_trunk": (
-            100 * (cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk") < shared.SEEDING.DETR_PROPOSALS
-        ),
-        "MODEL.RELATION.SEEDING.COLOURS needs pixels, which build_frozen_trunk does not keep": (
-            shared.SEEDING.COLOURS and cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk"
+            100 * frozen < shared.SEEDING.DETR_PROPOSALS
         ),
         "build_frozen_trunk cannot learn, so it needs MODEL.WEIGHTS": (
-            cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk" and not cfg.MODEL.WEIGHTS
+            frozen and not given and not cfg.MODEL.WEIGHTS
         ),
-        "seeded queries cannot be widened: set MODEL.PST.DECODER_WIDTH_FACTOR to 1": (
-            is_pst and seeded and pst.DECODER_WIDTH_FACTOR > 1
+        "a frozen backbone for given boxes needs MODEL.RELATION.TRUNK.DINO_WEIGHTS": (
+            frozen and given and not shared.TRUNK.DINO_WEIGHTS
+        ),
+        "MODEL.RELATION.GIVEN_BOXES.LABELS_WITHOUT_PHOTOS needs finetune/given_boxes.yaml": (
+            shared.GIVEN_BOXES.LABELS_WITHOUT_PHOTOS and not (frozen and given)
+        ),
+        "given boxes need no object decoder: set MODEL.DDS.SEPARATE_DECODERS False": (
+            given and not is_pst and dds.SEPARATE_DECODERS
+        ),
+        "MODEL.RESNETS.DEFORM_ON_PER_STAGE needs a GPU, and Detectron2's compiled ops": (
+            any(cfg.MODEL.RESNETS.DEFORM_ON_PER_STAGE) and cfg.MODEL.DEVICE == "cpu"
+        ),
+        "pair proposals cannot be widened: set MODEL.PST.DECODER_WIDTH_FACTOR to 1": (
+            is_pst and two_stage and pst.DECODER_WIDTH_FACTOR > 1
         ),
         "MODEL.PST.TRIPLET_HEAD needs part queries, and the softmax predicate loss": (
             is_pst

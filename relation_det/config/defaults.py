@@ -66,10 +66,10 @@ def _shared_keys() -> CfgNode:
     # For `build_frozen_trunk`: DETR from MODEL.WEIGHTS, and DINOv2 from here unless empty.
     keys.TRUNK = CfgNode()
     keys.TRUNK.DINO_WEIGHTS = "facebook/dinov2-small"
-    # Where training keeps the trunk's output. Empty: relation_det in the user's cache folder.
+    # Where training keeps their output. Empty: relation_det in the user's cache folder.
     keys.TRUNK.CACHE_DIR = ""
     keys.TRUNK.CACHE_GIGABYTES = 20.0
-    # Tell each cell where the cells lie that look like it to DINOv2.
+    # The self-similarity box prior: where the cells lie that look like a cell to DINOv2.
     keys.TRUNK.LOOK_ALIKES = True
     # Training crops the kept features to at least this share of each side, shrinks them to at
     # least this scale, and drops this share of their channels.
@@ -89,25 +89,37 @@ def _shared_keys() -> CfgNode:
     # How the costs of a pair's boxes combine.
     keys.LOSS.BOX_COST = "sum"
 
-    # Start the queries on detected entities. Neither paper does, but it learns far sooner.
+    # A two-stage model: pair proposals become the queries. It learns far sooner than the papers'.
     keys.SEEDING = CfgNode()
     keys.SEEDING.ENABLED = False
     # The NUM_QUERIES best pairs of this many entities become queries.
     keys.SEEDING.ENTITIES = 12
     # Each of the encoder's tokens proposes an entity, and this many learn each true one.
     keys.SEEDING.TOKENS_PER_ENTITY = 1
-    # A decoder can refine the tokens' best proposals, beside those of a frozen trunk's DETR.
+    # A decoder can refine the tokens' best proposals, beside those of a frozen DETR.
     keys.SEEDING.REFINING_LAYERS = 0
     keys.SEEDING.PROPOSALS = 60
     keys.SEEDING.DETR_PROPOSALS = 0
-    # Show each pair the raw colours in and between its boxes. A frozen trunk has no pixels to show.
+    # Show each pair the raw colours in and between its boxes.
     keys.SEEDING.COLOURS = False
     # A query learns a pair only if both its boxes have this IoU with the pair's.
     keys.SEEDING.LEAST_IOU = 0.45
+    # Give an entity one box and class in all its pairs, where each pair otherwise has its own.
+    keys.SEEDING.SHARED_BOXES = False
     # For the entities' loss.
     keys.SEEDING.CLASS_WEIGHT = 20.0
     keys.SEEDING.L1_WEIGHT = 25.0
     keys.SEEDING.GIOU_WEIGHT = 10.0
+
+    # A two-stage model with no detector, for boxes that come with the pictures.
+    keys.GIVEN_BOXES = CfgNode()
+    keys.GIVEN_BOXES.ENABLED = False
+    # Embeds class names. Empty: each name gets a random vector.
+    keys.GIVEN_BOXES.TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+    # Layers in which the boxes attend to each other.
+    keys.GIVEN_BOXES.CONTEXT_LAYERS = 1
+    # More datasets to train on, whose photos are not read. They teach names and geometry.
+    keys.GIVEN_BOXES.LABELS_WITHOUT_PHOTOS = ()
 
     keys.TRAIN = CfgNode()
     # The schedule where SOLVER.MAX_ITER is 0, so that it follows the dataset's size.
@@ -117,8 +129,8 @@ def _shared_keys() -> CfgNode:
     # Learning rates, as factors of SOLVER.BASE_LR.
     keys.TRAIN.BACKBONE_LR_FACTOR = 0.1
     keys.TRAIN.SAMPLING_LR_FACTOR = 0.1
-    # A batch is split into passes of at most this many pixels, padding included, whose gradients
-    # add up. 0 chooses from the device's memory.
+    # A batch is split into micro-batches of at most this many pixels, padding included, whose
+    # gradients accumulate. 0 chooses from the device's memory.
     keys.TRAIN.MEGAPIXELS_PER_PASS = 0.0
     # Accept pictures with more targets than there are queries, and learn those that match best.
     keys.TRAIN.ALLOW_EXTRA_TARGETS = False

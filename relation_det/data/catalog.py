@@ -17,6 +17,7 @@ from relation_det.data.builtin import BUILTIN, datasets_root
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.formats import read_annotation_file
 from relation_det.data.problems import require_readable
+from relation_det.data.readers import yolo
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import user_path
 
@@ -36,7 +37,8 @@ def load_dataset(name_or_path: str | PathLike[str]) -> RelationDataset:
         return read_registered(name)
     if path := annotation_file(name):
         status = path.stat()
-        return _load_file(path, (status.st_mtime_ns, status.st_size))
+        load = _load_file.__wrapped__ if path.is_dir() else _load_file  # its time tells nothing
+        return load(path, (status.st_mtime_ns, status.st_size))
     return _load_builtin(name, datasets_root())
 
 
@@ -45,7 +47,7 @@ def annotation_file(name: str) -> Path | None:
     if name in BUILTIN and name not in _registered_files:
         return None
     path = _registered_files.get(name) or user_path(name).absolute()
-    if path.is_file():
+    if path.is_file() or (path.is_dir() and yolo.find_names(path) and yolo.label_files(path)):
         return path
     if path.is_dir():
         inside = sorted(path.glob("*.json"))

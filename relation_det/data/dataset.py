@@ -10,7 +10,8 @@ Record = dict[str, Any]
     file_name      path of the picture; read it with `pictures.read_frame(record)`
     image_id       int
     width, height  of the picture that the boxes refer to
-    annotations    [{"bbox": [x1, y1, x2, y2], "bbox_mode": XYXY_ABS, "category_id": int}]
+    annotations    [{"bbox": [x1, y1, x2, y2], "bbox_mode": XYXY_ABS, "category_id": int}];
+                   a detector's boxes may also have a "score" and a "track_id"
     relations      [(subject, predicate, object)]: two positions in `annotations` around a
                    position in `predicate_classes`
 
@@ -20,6 +21,7 @@ Where they apply:
 
     apply_exif        False if the boxes refer to the stored pixels, whatever the EXIF rotation
     video_file        the picture is frame `frame_id` (from 1) of this video, not `file_name`
+    has_photo         False for labels that are learnt from without their picture
     why_missing       what to say if `file_name` does not exist
     known_categories  positions in `thing_classes` of the classes known to be in the picture
 

@@ -6,22 +6,22 @@ from pathlib import Path
 import msgspec
 
 from relation_det.data.dataset import Problem, RelationDataset
-from relation_det.data.readers import action_genome, hico_forms, matlab, scene_graph, vrd
+from relation_det.data.json_kinds import SCENE_GRAPH_TABLES, json_kind
+from relation_det.data.readers import action_genome, hico_forms, matlab, scene_graph, vrd, yolo
 from relation_det.data.readers.hico import read_hico
 from relation_det.data.readers.label_studio import read_label_studio
 from relation_det.data.readers.unrel import read_unrel
 from relation_det.utils.errors import InputError
 from relation_det.utils.json_text import JsonText, json_text
 
-_KNOWN = "scene-graph JSON, a Label Studio JSON export, VRD, HICO-DET, Action Genome and UnRel"
-_EMPTY_TABLES: dict[str, list] = {
-    table: [] for table in ("categories", "rel_categories", "annotations", "rel_annotations")
-}
+_KNOWN = "scene-graph JSON, COCO, YOLO, Label Studio's JSON, VRD, HICO-DET, Action Genome and UnRel"
 _PICKLE_STARTS = (b"\x80", b"(dp", b"}q")
 
 
 def read_annotation_file(path: Path, skip_dangling: bool = False) -> RelationDataset:
     """With `skip_dangling`, a scene graph's dangling ids are problems, not an error."""
+    if path.is_dir():
+        return yolo.read_yolo(path)
     with path.open("rb") as file:
         start = file.read(8)
     if start.startswith(b"MATLAB"):
@@ -37,36 +37,29 @@ def read_annotation_file(path: Path, skip_dangling: bool = False) -> RelationDat
 
 
 def _read_json(path: Path, text: JsonText, skip_dangling: bool) -> RelationDataset:
-    if all(f'"{table}"'.encode() in text.data for table in _EMPTY_TABLES):
-        return _read_scene_graph(path, text, skip_dangling)
-    # Raw values are skipped, not built, so this look costs a small part of the whole read.
-    top = text.decode(dict[str, msgspec.Raw] | list[msgspec.Raw])
-    if not top:
-        raise InputError(f"{path} lists no images. Export or download it again.")
-    keys = _keys(top[0], text.name) if isinstance(top, list) else set(top)
-    if isinstance(top, list):
-        if "hoi_annotation" in keys:
+    match json_kind(text):
+        case "scene graph":
+            return _read_scene_graph(path, text, skip_dangling)
+        case "pictures":
+            tables: dict = {table: [] for table in SCENE_GRAPH_TABLES}
+            tables |= text.decode(dict[str, msgspec.Raw])
+            return _read_scene_graph(path, json_text(tables, text.name), skip_dangling)
+        case "ppdm":
             return read_hico(path, hico_forms.ppdm_images(path, text))
-        if keys & {"data", "annotations"}:
-            return read_label_studio(path, text)
-        if keys & {"annotation_id", "annotator"}:
+        case "fredzzhang":
+            return read_hico(path, *hico_forms.zhang_images(path, text))
+        case "label studio" | "label studio task" as kind:
+            return read_label_studio(path, text, single_task=kind == "label studio task")
+        case "vrd":
+            return vrd.read_vrd(path)
+        case "empty":
+            raise InputError(f"{path} lists no images. Export or download it again.")
+        case "label studio min":
             raise InputError(f"{path} is JSON-MIN, which loses relations. Export as JSON.")
-        if "predicate_scores" in keys:
+        case "predictions":
             raise InputError(f"{path} holds predictions. Give a file of annotations.")
-    elif keys & {"images", "categories", "rel_annotations"}:
-        if "images" in keys and not keys.issuperset(_EMPTY_TABLES) and _is_unlabelled(top):
-            text = json_text(_EMPTY_TABLES | top, text.name)
-        elif "rel_annotations" not in keys:
-            raise InputError(f'{path} has no "rel_annotations". Is it plain COCO? Add relations.')
-        return _read_scene_graph(path, text, skip_dangling)
-    elif keys & {"filenames", "annotation"}:
-        return read_hico(path, *hico_forms.zhang_images(path, text))
-    elif "annotations" in keys:
-        return read_label_studio(path, text, single_task=True)
-    elif "predicate_classes" not in keys and all(
-        bytes(memoryview(value)[:1]) == b"[" for value in top.values()
-    ):
-        return vrd.read_vrd(path)
+        case "detections":
+            raise InputError(f"{path} holds a detector's results, which go with predict --boxes.")
     raise _unknown_format(path)
 
 
@@ -78,16 +71,6 @@ def _read_scene_graph(path: Path, text: JsonText, skip_dangling: bool) -> Relati
             raise
     text, problems = scene_graph.without_dangling_ids(text)
     return replace(scene_graph.read_scene_graph_file(path, text), problems=problems)
-
-
-def _keys(value: msgspec.Raw, name: str) -> set[str]:
-    data = bytes(value)
-    return set(JsonText(name, data).decode(dict[str, msgspec.Raw]) if data[:1] == b"{" else ())
-
-
-def _is_unlabelled(top: dict[str, msgspec.Raw]) -> bool:
-    """A list of pictures to predict on needs no more than "images"."""
-    return bytes(top.get("annotations", b"[]")).translate(None, b" \t\r\n") == b"[]"
 
 
 def _read_matlab(path: Path) -> RelationDataset:

@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.mapper import RelationMapper, Sample, prepare_record
-from relation_det.data.sampler import Draw, LaneSampler, find_clips, share_of_clips
+from relation_det.data.sampler import BatchSlotSampler, Draw, find_clips, share_of_clips
+from relation_det.structures import Detections
 from relation_det.utils.errors import InputError
 
 
@@ -96,7 +97,7 @@ def build_train_loader(
     temporal: bool,
     first_step: int = 0,
 ) -> SampleLoader:
-    """This process's lanes of each batch. A model with no state sees frames as photos."""
+    """This process's slots of each batch. A model with no state sees frames as photos."""
     records: list[Record] = []
     clips: list[range] = []
     for dataset in datasets:
@@ -106,22 +107,36 @@ def build_train_loader(
         records += dataset.records
     firsts = [records[clip.start] for clip in clips]
     grouped = cfg.DATALOADER.ASPECT_RATIO_GROUPING
-    is_wide = [grouped and first["width"] >= first["height"] for first in firsts]
+    groups = [
+        int(grouped and first["width"] >= first["height"]) if first.get("has_photo", True) else -1
+        for first in firsts
+    ]
     may_flip = np.array([mapper.can_flip(records[clip.start : clip.stop]) for clip in clips])
-    lanes = slice(comm.get_rank(), None, comm.get_world_size())
-    sampler = LaneSampler(clips, is_wide, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED, first_step, lanes)
+    slots = slice(comm.get_rank(), None, comm.get_world_size())
+    sampler = BatchSlotSampler(clips, groups, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED, first_step, slots)
     make = partial(_training_sample, _shared_records(records), mapper, may_flip)
     return SampleLoader(make, sampler, cfg.DATALOADER.NUM_WORKERS)
 
 
 def _test_sample(
-    prepare: Callable[[Record], Sample], records: DatasetFromList, index: int
+    prepare: Callable[[Record], Sample],
+    records: DatasetFromList,
+    names: list[str] | None,
+    index: int,
 ) -> Sample:
-    return prepare(records[index])
+    record = records[index]
+    if names is None:
+        return prepare(record)
+    return prepare(record) | {
+        "detections": Detections.of_annotations(record["annotations"], names, record["file_name"])
+    }
 
 
 def build_test_loader(
-    cfg: CfgNode, dataset: RelationDataset, prepare: Callable[[Record], Sample] | None = None
+    cfg: CfgNode,
+    dataset: RelationDataset,
+    prepare: Callable[[Record], Sample] | None = None,
+    with_boxes: bool = False,
 ) -> SampleLoader:
     """This process's whole videos and photos, in order, one frame at a time.
 
@@ -130,5 +145,10 @@ def build_test_loader(
     workers = 0 if prepare else cfg.DATALOADER.NUM_WORKERS
     share = share_of_clips(find_clips(dataset.records), comm.get_rank(), comm.get_world_size())
     prepare = prepare or partial(prepare_record, cfg)
-    make = partial(_test_sample, prepare, _shared_records(dataset.records))
+    make = partial(
+        _test_sample,
+        prepare,
+        _shared_records(dataset.records),
+        dataset.thing_classes if with_boxes else None,
+    )
     return SampleLoader(make, [[index] for index in share], workers)

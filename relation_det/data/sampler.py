@@ -1,6 +1,6 @@
 """The order of frames in training and in scoring. A photo is a clip of one frame."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 from typing import NamedTuple
@@ -34,43 +34,43 @@ class Draw(NamedTuple):
     starts_clip: bool
 
 
-class LaneSampler:
+class BatchSlotSampler:
     """Endless batches that depend on nothing but the seed and the step.
 
-    Each place in the batch is a lane that plays clips end to end, one frame a step. So videos of
+    Each slot of the batch plays clips end to end, one frame a step. So videos of
     any length pack with no padding, and a frame finds its state where the step before left it.
     """
 
     def __init__(
         self,
         clips: Sequence[range],
-        is_wide: Sequence[bool],
+        groups: Sequence[int],
         batch_size: int,
         seed: int,
         first_step: int = 0,
-        lanes: slice = slice(None),
+        slots: slice = slice(None),
     ) -> None:
-        """`is_wide` is for each clip; `lanes` are those of this process."""
+        """A batch takes its clips from one of their `groups`; `slots` are those of this process."""
         self.starts = np.array([clip.start for clip in clips])
         self.lengths = np.array([len(clip) for clip in clips])
-        self.is_wide = np.array(is_wide)
-        self.batch_size, self.seed, self.first_step, self.lanes = (
+        self.groups = np.array(groups)
+        self.batch_size, self.seed, self.first_step, self.slots = (
             batch_size,
             seed,
             first_step,
-            lanes,
+            slots,
         )
 
     def _clips(self) -> Iterator[tuple[int, int]]:
-        """(clip, seed), a batch of one orientation at a time, which saves padding pictures."""
-        waiting: dict[bool, list[tuple[int, int]]] = {False: [], True: []}
+        """(clip, seed), a batch of one group at a time, which saves padding pictures."""
+        waiting: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for epoch in count():
             random = np.random.default_rng([self.seed, epoch])
             order = random.permutation(len(self.starts)).tolist()
             for clip, seed in zip(
                 order, random.integers(2**32, size=len(order)).tolist(), strict=True
             ):
-                group = waiting[bool(self.is_wide[clip])]
+                group = waiting[int(self.groups[clip])]
                 group.append((clip, seed))
                 if len(group) == self.batch_size:
                     yield from group
@@ -82,12 +82,12 @@ class LaneSampler:
 
     def _batches(self) -> Iterator[list[Draw]]:
         clips = self._clips()
-        lanes: list[deque[Draw]] = [deque() for _ in range(self.batch_size)]
+        slots: list[deque[Draw]] = [deque() for _ in range(self.batch_size)]
         while True:
-            for lane in lanes:
-                if not lane:
-                    lane.extend(self._frames(*next(clips)))
-            yield [lane.popleft() for lane in lanes][self.lanes]
+            for slot in slots:
+                if not slot:
+                    slot.extend(self._frames(*next(clips)))
+            yield [slot.popleft() for slot in slots][self.slots]
 
     def __iter__(self) -> Iterator[list[Draw]]:
         return islice(self._batches(), self.first_step, None)

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from os import PathLike
@@ -83,9 +83,12 @@ def frame_sizes(path: str | PathLike[str]) -> tuple[tuple[int, int], tuple[int, 
         return (shown[1], shown[0]), (stored[1], stored[0])
 
 
-def read_video(path: str | PathLike[str], fps: float | None = None) -> Iterator[VideoFrame]:
+def read_video(
+    path: str | PathLike[str], fps: float | None = None, among: Container[int] | None = None
+) -> Iterator[VideoFrame]:
     """Every frame; or, with `fps`, the first frame of each 1/fps seconds (none is repeated).
 
+    `among` limits the choice to the frames with these numbers.
     A file that is cut short gives the frames that it has, and then raises `InputError`.
     """
     if fps is not None and not 0 < fps < math.inf:
@@ -95,7 +98,7 @@ def read_video(path: str | PathLike[str], fps: float | None = None) -> Iterator[
     for number, (seconds, pixels) in enumerate(frames, 1):
         # Matroska rounds times to the millisecond.
         slot = number if fps is None else math.floor((seconds + 1e-3) * fps)
-        if slot > last_slot:
+        if slot > last_slot and (among is None or number in among):
             last_slot = slot
             yield VideoFrame(number, seconds, pixels())
 

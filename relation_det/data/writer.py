@@ -72,7 +72,14 @@ def to_scene_graph(dataset: RelationDataset, folder: Path | None = None) -> sche
             # A box with its corners swapped has no area. The format has no negative sizes.
             bbox = x1, y1, max(x2 - x1, 0.0), max(y2 - y1, 0.0)
             graph.annotations.append(
-                schema.Annotation(box_id, image_id, things[box["category_id"]], bbox)
+                schema.Annotation(
+                    box_id,
+                    image_id,
+                    things[box["category_id"]],
+                    bbox,
+                    box.get("score"),
+                    box.get("track_id"),
+                )
             )
         graph.rel_annotations += [
             schema.Relation(next(relation_ids), image_id, first + s, first + o, predicates[p])

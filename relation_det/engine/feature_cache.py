@@ -1,4 +1,4 @@
-"""A frozen trunk's output, computed once for each picture and kept on disk."""
+"""A frozen backbone's output, computed once for each picture and kept on disk."""
 
 import hashlib
 import logging
@@ -17,13 +17,15 @@ from relation_det.data.dataset import Record
 from relation_det.data.mapper import Sample, prepare_record, without_labels
 from relation_det.data.pictures import source_file
 from relation_det.modeling import RelationModel
-from relation_det.modeling.backbones.trunk import TrunkOutput
+from relation_det.modeling.backbones.frozen import THUMBNAIL_CELLS, FrozenOutput
 from relation_det.modeling.hardware import without_tf32
+from relation_det.modeling.layers.tokens import DetrOutput
 from relation_det.utils.files import atomic_write
 
 logger = logging.getLogger(__name__)
-# Raise it when the trunk's code changes what it computes.
+# Raise it when the backbone's code changes what it computes.
 CACHE_VERSION = 2
+BLANK_GRID = 4  # cells across the stand-in for a photo that is not read
 
 
 class FeatureCache:
@@ -62,7 +64,9 @@ class FeatureCache:
 
     def fill(self, records: list[Record]) -> None:
         """Computes what is missing while there is room, and logs the time left."""
-        entries = {self._entry(record): record for record in records}
+        entries = {
+            self._entry(record): record for record in records if record.get("has_photo", True)
+        }
         self._unused = {file: size for file, size in self._unused.items() if file not in entries}
         missing = [entry for entry in entries if not entry.exists()]
         start = logged = time.monotonic()
@@ -75,8 +79,10 @@ class FeatureCache:
                 left, logged = (now - start) / done * (len(missing) - done) / 60, now
                 logger.info("Caching features: %d of %d, %.1f min left", done, len(missing), left)
 
-    def __call__(self, record: Record) -> TrunkOutput:
+    def __call__(self, record: Record) -> FrozenOutput:
         """On the CPU, with the features in float16."""
+        if not record.get("has_photo", True):
+            return self._blank()
         entry = self._entry(record)
         self._unused.pop(entry, None)
         with suppress(OSError, safetensors.SafetensorError):
@@ -85,15 +91,22 @@ class FeatureCache:
                 entry.touch()
                 return _from_stored(stored)
         with torch.no_grad(), without_tf32():
-            output = self.model.run_trunk(prepare_record(self.cfg, record)["image"])
-        output = output._replace(features=output.features.permute(1, 2, 0).half())
-        stored = {name: value.cpu().contiguous() for name, value in output._asdict().items()}
+            output = self.model.run_frozen(prepare_record(self.cfg, record)["image"])
+        stored = {"features": output.features.permute(1, 2, 0).half()}
+        stored |= output.detr._asdict() if output.detr else {}
+        stored |= {} if output.thumbnail is None else {"thumbnail": output.thumbnail.half()}
+        stored = {name: value.cpu().contiguous() for name, value in stored.items()}
         self._write(entry, safetensors.torch.save(stored | {"checksum": _checksum(stored)}))
         return _from_stored(stored)
 
+    def _blank(self) -> FrozenOutput:
+        backbone, side = self.model.backbone, BLANK_GRID * THUMBNAIL_CELLS
+        thumbnail = torch.zeros(3, side, side) if backbone.with_thumbnail else None
+        return FrozenOutput(torch.zeros(backbone.channels, BLANK_GRID, BLANK_GRID), None, thumbnail)
+
     def sample(self, record: Record) -> Sample:
         """The model's input for scoring a record."""
-        return without_labels(record) | {"trunk": self(record)}
+        return without_labels(record) | {"frozen": self(record)}
 
     def _write(self, entry: Path, data: bytes) -> None:
         while self._room < len(data) and self._unused:
@@ -110,6 +123,7 @@ def _checksum(stored: dict[str, torch.Tensor]) -> torch.Tensor:
     return torch.tensor([zlib.crc32(stored[name].numpy()) for name in sorted(stored)])
 
 
-def _from_stored(stored: dict[str, torch.Tensor]) -> TrunkOutput:
+def _from_stored(stored: dict[str, torch.Tensor]) -> FrozenOutput:
     """Features lie on disk with their channels last, as they do in memory."""
-    return TrunkOutput(**stored | {"features": stored["features"].permute(2, 0, 1)})
+    detr = DetrOutput(*(stored[name] for name in DetrOutput._fields)) if "boxes" in stored else None
+    return FrozenOutput(stored["features"].permute(2, 0, 1), detr, stored.get("thumbnail"))

@@ -1,4 +1,4 @@
-"""Samples that carry a frozen trunk's cached output instead of a picture."""
+"""Samples that carry a frozen backbone's cached output instead of a picture."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from detectron2.config import CfgNode
+from torch import Tensor
 
 from relation_det.data.dataset import Record
 from relation_det.data.mapper import Augmented, RelationMapper
 from relation_det.engine.feature_cache import FeatureCache
-from relation_det.modeling.backbones.trunk import STRIDE, TrunkOutput
+from relation_det.modeling.backbones.frozen import STRIDE, THUMBNAIL_CELLS, FrozenOutput
 from relation_det.modeling.boxes import from_corners, to_corners
 from relation_det.modeling.networks.entities import NEVER
 
@@ -24,31 +25,40 @@ class FeatureMapper(RelationMapper):
         self.keys = cfg.MODEL.RELATION.TRUNK
 
     def augment(self, record: Record, corners: np.ndarray, flip: bool) -> Augmented:
-        output = self.cache(record)
-        grid = np.array(output.features.shape[:0:-1])  # columns, rows
+        features, detr, thumbnail = self.cache(record)
+        grid = np.array(features.shape[:0:-1])  # columns, rows
         start, size = self._random_crop(grid)
-        (left, top), (right, bottom) = start, start + size
         scaled = np.ceil(grid * np.random.uniform(self.keys.LEAST_SCALE, 1))
         columns, rows = scaled.astype(int).tolist()
-        features = output.features[None, :, top:bottom, left:right].float()
-        features = F.interpolate(features, (rows, columns), mode="bilinear")[0]
-        kept = np.random.rand(len(features), 1, 1) >= self.keys.CHANNEL_DROPOUT
-        features *= torch.from_numpy(kept) / (1 - self.keys.CHANNEL_DROPOUT)
+
+        def resampled(values: Tensor, per_cell: int = 1) -> Tensor:
+            (left, top), (right, bottom) = start * per_cell, (start + size) * per_cell
+            part = values[None, :, top:bottom, left:right].float()
+            part = F.interpolate(part, (rows * per_cell, columns * per_cell), mode="bilinear")[0]
+            return part.flip(2) if flip else part
 
         def moved(fractions: np.ndarray) -> np.ndarray:
             """Corners (N, 4), from fractions of the picture to fractions of the result."""
             x1, y1, x2, y2 = ((fractions.reshape(-1, 2) * grid - start) / size).reshape(-1, 4).T
             return np.stack([1 - x2, y1, 1 - x1, y2] if flip else [x1, y1, x2, y2], 1).astype("f4")
 
-        boxes = from_corners(torch.from_numpy(moved(to_corners(output.boxes).numpy())).clamp(0, 1))
-        nothing = F.pad(torch.full_like(output.logits[0, :-1], NEVER), (0, 1))
-        logits = torch.where((boxes[:, 2:] > 0).all(1, keepdim=True), output.logits, nothing)
-        trunk = TrunkOutput(
-            features.flip(2) if flip else features, boxes, logits, output.embeddings
-        )
+        features = resampled(features)
+        kept = np.random.rand(len(features), 1, 1) >= self.keys.CHANNEL_DROPOUT
+        features *= torch.from_numpy(kept) / (1 - self.keys.CHANNEL_DROPOUT)
+        if thumbnail is not None:
+            thumbnail = resampled(thumbnail, THUMBNAIL_CELLS)
+        if detr is not None:
+            boxes = from_corners(
+                torch.from_numpy(moved(to_corners(detr.boxes).numpy())).clamp(0, 1)
+            )
+            nothing = F.pad(torch.full_like(detr.logits[0, :-1], NEVER), (0, 1))
+            is_left = (boxes[:, 2:] > 0).all(1, keepdim=True)
+            detr = detr._replace(boxes=boxes, logits=torch.where(is_left, detr.logits, nothing))
         width, height = columns * STRIDE, rows * STRIDE
         corners = moved(corners / ([record["width"], record["height"]] * 2)) * ([width, height] * 2)
-        return Augmented({"trunk": trunk}, corners, (height, width))
+        return Augmented(
+            {"frozen": FrozenOutput(features, detr, thumbnail)}, corners, (height, width)
+        )
 
     def _random_crop(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Its first cell and its size, as (x, y)."""

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import chain
-from typing import Any
 
 import torch
 from detectron2.config import CfgNode
@@ -11,12 +11,15 @@ from detectron2.utils import comm
 from torch import nn
 
 from relation_det.utils.errors import InputError
+from relation_det.weights.checkpoint import Checkpoint
 
 # Where deformable attention samples. Deformable DETR trains these ten times more slowly.
 _SAMPLING = (".offsets.", ".reference.")
 
 
-def parameter_groups(cfg: CfgNode, model: nn.Module) -> dict[float, list[nn.Parameter]]:
+def parameter_groups(
+    cfg: CfgNode, parameters: Iterable[tuple[str, nn.Parameter]]
+) -> dict[float, list[nn.Parameter]]:
     """By their factor of the learning rate."""
     keys = cfg.MODEL.RELATION.TRAIN
 
@@ -26,7 +29,7 @@ def parameter_groups(cfg: CfgNode, model: nn.Module) -> dict[float, list[nn.Para
         return keys.SAMPLING_LR_FACTOR if any(part in name for part in _SAMPLING) else 1.0
 
     groups = defaultdict(list)
-    for name, parameter in model.named_parameters():
+    for name, parameter in parameters:
         if parameter.requires_grad:
             groups[factor(name)].append(parameter)
     # The main group comes first, because Detectron2 logs the rate of the largest or first.
@@ -34,7 +37,7 @@ def parameter_groups(cfg: CfgNode, model: nn.Module) -> dict[float, list[nn.Para
 
 
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
-    groups = parameter_groups(cfg, model).items()
+    groups = parameter_groups(cfg, model.named_parameters()).items()
     return torch.optim.AdamW(
         [{"params": params, "lr": cfg.SOLVER.BASE_LR * factor} for factor, params in groups],
         weight_decay=cfg.SOLVER.WEIGHT_DECAY,
@@ -43,13 +46,15 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
 
 
 def restore_optimizer(
-    optimizer: torch.optim.Optimizer, stored: dict[str, Any], before: CfgNode, model: nn.Module
+    optimizer: torch.optim.Optimizer, checkpoint: Checkpoint, before: CfgNode, model: nn.Module
 ) -> None:
     """Rates and decay stay those of the config, so that a user can change them and resume.
 
-    The stored state counts parameters group by group, and the groups were those of `before`.
+    The stored state counts parameters in the checkpoint's order, in the groups of `before`.
     """
-    old_place = {p: at for at, p in enumerate(chain(*parameter_groups(before, model).values()))}
+    own, stored = dict(model.named_parameters()), checkpoint.training["optimizer"]
+    groups = parameter_groups(before, [(n, own[n]) for n in checkpoint.weights if n in own])
+    old_place = {parameter: at for at, parameter in enumerate(chain(*groups.values()))}
     now = chain(*(group["params"] for group in optimizer.param_groups))
     state = {
         at: stored["state"][old_place[p]]

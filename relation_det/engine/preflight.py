@@ -12,7 +12,7 @@ from relation_det.data.writer import to_scene_graph
 from relation_det.metrics import evaluate
 from relation_det.modeling.losses.targets import TargetBuilder
 from relation_det.utils.errors import InputError
-from relation_det.utils.names import ids_by_name
+from relation_det.utils.names import ids_by_name, predicates_by_name
 
 
 def _classes(source: RelationDataset | Vocabulary) -> tuple[list[str], list[str]]:
@@ -40,7 +40,7 @@ def check_queries(
     queries = cfg.MODEL.RELATION.NUM_QUERIES
     if cfg.MODEL.RELATION.TRAIN.ALLOW_EXTRA_TARGETS:
         return
-    for name, dataset in zip(cfg.DATASETS.TRAIN, datasets, strict=True):
+    for name, dataset in zip(cfg.DATASETS.TRAIN, datasets, strict=False):
         crowded = [record for record in dataset.records if len(record["relations"]) > queries]
         counts = {record["file_name"]: len(targets.rows(record["relations"])) for record in crowded}
         if (most := max(counts.values(), default=0)) > queries:
@@ -57,10 +57,14 @@ def check_test_sets(cfg: CfgNode, vocabulary: Vocabulary) -> None:
         dataset = load_dataset(name)
         require_pictures(dataset, name)
         used = types_in(dataset.records)
-        things = {dataset.thing_classes[index] for row in used for index in (row[0], row[2])}
-        predicates = {dataset.predicate_classes[row[1]] for row in used}
-        unknown = _unknown(things, vocabulary.thing_classes)
-        unknown += _unknown(predicates, vocabulary.predicate_classes)
+        things = sorted({dataset.thing_classes[at] for row in used for at in (row[0], row[2])})
+        predicates = sorted({dataset.predicate_classes[row[1]] for row in used})
+        known = vocabulary.thing_classes
+        unknown = _unknown(things, ids_by_name(things, known, range(len(known))))
+        unknown *= not cfg.MODEL.RELATION.GIVEN_BOXES.ENABLED  # which reads any name
+        unknown += _unknown(
+            predicates, predicates_by_name(predicates, vocabulary.predicate_classes)
+        )
         if unknown:
             raise InputError(
                 f"{name}: has classes that the model lacks: {', '.join(map(repr, unknown[:5]))}"
@@ -68,9 +72,8 @@ def check_test_sets(cfg: CfgNode, vocabulary: Vocabulary) -> None:
             )
 
 
-def _unknown(names: set[str], known: list[str]) -> list[str]:
-    rows = ids_by_name(sorted(names), known, range(len(known)))
-    return [name for name, row in zip(sorted(names), rows, strict=True) if row is None]
+def _unknown(names: list[str], rows: list[int | None]) -> list[str]:
+    return [name for name, row in zip(names, rows, strict=True) if row is None]
 
 
 def check_best_metric(cfg: CfgNode) -> None:

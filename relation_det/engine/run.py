@@ -15,9 +15,8 @@ from relation_det.engine.preflight import check_test_sets
 from relation_det.engine.run_folder import FINAL, RunFolder
 from relation_det.engine.testing import Scores, build_evaluators, score_model
 from relation_det.engine.trainer import RelationTrainer
-from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.loading import load_exactly
-from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.utils.errors import InputError
 from relation_det.weights.hub import is_hub_name
 from relation_det.weights.sources import read_trained
@@ -46,6 +45,6 @@ def evaluate_only(cfg: CfgNode) -> Scores:
     if not checkpoint.provenance.photos and Path(weights).parent.resolve() == folder.path.resolve():
         on_main_process(folder.migrate)
     evaluators = build_evaluators(cfg, model)
-    cache = FeatureCache(cfg, model) if isinstance(model.backbone, FrozenTrunk) else None
+    cache = FeatureCache(cfg, model) if model.is_frozen else None
     with logging_to(logging.StreamHandler(sys.stdout)):
         return score_model(cfg, model, evaluators, cache)

@@ -1,4 +1,4 @@
-"""One optimiser step, over any number of passes and processes."""
+"""One optimiser step, over any number of micro-batches and processes."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from relation_det.data.mapper import Sample
 from relation_det.modeling import RelationModel
 from relation_det.modeling.hardware import mixed_precision_type
 from relation_det.modeling.losses.targets import Totals
+from relation_det.runtimes.video_states import VideoStates
 from relation_det.utils.errors import InputError
 
 CPU_MEGAPIXELS = 0.6
@@ -22,7 +23,7 @@ CPU_MEGAPIXELS = 0.6
 GPU_MEGAPIXELS_PER_GIB = 0.12
 
 
-class _Pass(NamedTuple):
+class _MicroBatch(NamedTuple):
     pictures: list[str]
     losses: dict[str, Tensor]
     norm: Tensor  # of the whole step's gradient
@@ -39,16 +40,16 @@ class _LossesAndState(nn.Module):
         return self.model.losses_and_state(batch, totals)
 
 
-def split_into_passes(batch: Sequence[Sample], megapixels: float) -> list[list[int]]:
+def split_into_micro_batches(batch: Sequence[Sample], megapixels: float) -> list[list[int]]:
     """Positions in `batch`, pictures of like shape together, with few enough padded pixels."""
     sizes = [sample["instances"].image_size for sample in batch]
-    passes: list[list[int]] = [[]]
+    micro_batches: list[list[int]] = [[]]
     for index in sorted(range(len(batch)), key=sizes.__getitem__):
-        height, width = map(max, zip(*(sizes[i] for i in [*passes[-1], index]), strict=True))
-        if passes[-1] and (len(passes[-1]) + 1) * height * width > megapixels * 1e6:
-            passes.append([])
-        passes[-1].append(index)
-    return passes
+        height, width = map(max, zip(*(sizes[i] for i in [*micro_batches[-1], index]), strict=True))
+        if micro_batches[-1] and (len(micro_batches[-1]) + 1) * height * width > megapixels * 1e6:
+            micro_batches.append([])
+        micro_batches[-1].append(index)
+    return micro_batches
 
 
 class TrainingStep:
@@ -68,36 +69,36 @@ class TrainingStep:
         self.max_norm = clipping.CLIP_VALUE if clipping.ENABLED else math.inf
         self.megapixels = cfg.MODEL.RELATION.TRAIN.MEGAPIXELS_PER_PASS or _megapixels_for(device)
         self.parameters = [one for group in optimizer.param_groups for one in group["params"]]
-        # The temporal state of each of this process's lanes. It carries no gradient.
-        self.states: dict[int, Tensor] = {}
-        self._unread: list[list[_Pass]] = []
+        self.states = VideoStates()  # they carry no gradient
+        self._unread: list[list[_MicroBatch]] = []
 
     def __call__(self, batch: Sequence[Sample]) -> None:
         """Waits for the device only to match. Call `read_losses` before trusting the weights."""
-        counts = comm.all_gather(self.model.objective.targets.totals(batch))
+        counts = comm.all_gather(self.model.criterion.targets.totals(batch))
         totals = Totals(*map(sum, zip(*counts, strict=True)))
-        batch = [
-            {**sample, "state": None if sample["starts_clip"] else self.states.get(lane)}
-            for lane, sample in enumerate(batch)
-        ]
+        batch = self.states.attach(batch)
         self.optimizer.zero_grad()
-        passes = split_into_passes(batch, self.megapixels)
-        parts = [self._run_pass(batch, lanes, totals, lanes is passes[-1]) for lanes in passes]
+        micro_batches = split_into_micro_batches(batch, self.megapixels)
+        parts = [
+            self._accumulate(batch, slots, totals, slots is micro_batches[-1])
+            for slots in micro_batches
+        ]
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.max_norm, foreach=True)
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        pictures = [[batch[lane]["file_name"] for lane in lanes] for lanes in passes]
-        self._unread.append([_Pass(*one, norm) for one in zip(pictures, parts, strict=True)])
+        pictures = [[batch[slot]["file_name"] for slot in slots] for slots in micro_batches]
+        self._unread.append([_MicroBatch(*one, norm) for one in zip(pictures, parts, strict=True)])
 
     def read_losses(self) -> list[dict[str, float]]:
         """The whole batch's losses in each step since the last call, on every process."""
         unread, self._unread = self._unread, []
-        return [self._read_step(passes) for passes in unread]
+        return [self._read_step(micro_batches) for micro_batches in unread]
 
-    def _read_step(self, passes: list[_Pass]) -> dict[str, float]:
+    def _read_step(self, micro_batches: list[_MicroBatch]) -> dict[str, float]:
         own = [
-            (one.pictures, torch.stack([*one.losses.values(), one.norm]).tolist()) for one in passes
+            (one.pictures, torch.stack([*one.losses.values(), one.norm]).tolist())
+            for one in micro_batches
         ]
         rows = [row for part in comm.all_gather(own) for row in part]
         # With float16, the scaler skips a step whose gradients overflow.
@@ -110,29 +111,32 @@ class TrainingStep:
                 f"the loss or its gradient is not finite on {', '.join(suspects)}.\nThe last "
                 "checkpoint is intact: lower SOLVER.BASE_LR and --resume, or check these pictures."
             )
-        return {name: sum(row[i] for _, row in rows) for i, name in enumerate(passes[0].losses)}
+        return {
+            name: sum(row[i] for _, row in rows) for i, name in enumerate(micro_batches[0].losses)
+        }
 
-    def _run_pass(
-        self, batch: Sequence[Sample], lanes: list[int], totals: Totals, is_last: bool
+    def _accumulate(
+        self, batch: Sequence[Sample], slots: list[int], totals: Totals, is_last: bool
     ) -> dict[str, Tensor]:
         ranks = comm.get_world_size()
         with self.module.no_sync() if ranks > 1 and not is_last else nullcontext():
             with torch.autocast(self.model.device.type, self.dtype, enabled=self.dtype is not None):
-                losses, states = self.module([batch[lane] for lane in lanes], totals)
+                losses, states = self.module([batch[slot] for slot in slots], totals)
             # DDP averages the processes' gradients, and we want their sum.
             self.scaler.scale(torch.stack(list(losses.values())).sum() * ranks).backward()
-        if states is not None:
-            self.states.update(zip(lanes, states, strict=True))
+        self.states.keep(slots, states)
         return {name: loss.detach() for name, loss in losses.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        """Call it on every process. States are stored by their lane in the whole batch."""
+        """Call it on every process. States are stored by their slot in the whole batch."""
         rank, ranks = comm.get_rank(), comm.get_world_size()
-        own = {lane * ranks + rank: state.cpu().clone() for lane, state in self.states.items()}
+        own = {
+            slot * ranks + rank: state.cpu().clone() for slot, state in self.states.by_slot.items()
+        }
         return {
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.scaler.state_dict(),
-            "video_states": {lane: s for part in comm.all_gather(own) for lane, s in part.items()},
+            "video_states": {slot: s for part in comm.all_gather(own) for slot, s in part.items()},
         }
 
     def load_state_dict(self, stored: dict[str, Any]) -> None:
@@ -141,7 +145,9 @@ class TrainingStep:
             self.scaler.load_state_dict(stored["scaler"])
         rank, ranks = comm.get_rank(), comm.get_world_size()
         states = stored["video_states"].items()
-        self.states = {lane // ranks: state for lane, state in states if lane % ranks == rank}
+        self.states.by_slot = {
+            slot // ranks: state for slot, state in states if slot % ranks == rank
+        }
 
 
 def _megapixels_for(device: torch.device) -> float:

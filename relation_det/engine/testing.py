@@ -14,6 +14,7 @@ from relation_det.engine.feature_cache import FeatureCache
 from relation_det.evaluation import RelationEvaluator
 from relation_det.modeling import RelationModel
 from relation_det.modeling.hardware import without_tf32
+from relation_det.runtimes.video_states import VideoStates
 from relation_det.utils.files import user_path
 
 Scores = dict[str, dict[str, float]]
@@ -24,15 +25,16 @@ class WithVideoState:
 
     def __init__(self, model: RelationModel) -> None:
         self.model = model
-        self._video, self._state = None, None
+        self._video, self._states = None, VideoStates()
 
     def __call__(self, batch: Sequence[Sample]) -> list[dict[str, Any]]:
         [sample] = batch
-        video = sample.get("video_id")
-        continues = video is not None and video == self._video
-        [result] = self.model([{**sample, "state": self._state if continues else None}])
-        self._video, self._state = video, result.get("state")
-        return [result]
+        video, before = sample.get("video_id"), self._video
+        self._video = video
+        starts_clip = video is None or video != before
+        results = self.model(self._states.attach([{**sample, "starts_clip": starts_clip}]))
+        self._states.keep([0], [results[0].get("state")])
+        return results
 
 
 def build_evaluators(cfg: CfgNode, model: RelationModel) -> dict[str, RelationEvaluator]:
@@ -45,6 +47,7 @@ def build_evaluators(cfg: CfgNode, model: RelationModel) -> dict[str, RelationEv
             cfg.MODEL.RELATION.PROTOCOL or None,
             model.vocabulary,
             on_training_set=model.provenance.is_training_set(name, load_dataset(name)),
+            true_boxes=model.network.needs_boxes,
         )
         for number, name in enumerate(names, start=1)
     }
@@ -60,7 +63,7 @@ def score_model(
     scores, prepare = {}, cache.sample if cache else None
     with inference_context(model), without_tf32():
         for name, evaluator in evaluators.items():
-            loader = build_test_loader(cfg, load_dataset(name), prepare)
+            loader = build_test_loader(cfg, load_dataset(name), prepare, model.network.needs_boxes)
             for metrics in inference_on_dataset(WithVideoState(model), loader, evaluator).values():
                 scores[name] = metrics
     return scores

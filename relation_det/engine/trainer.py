@@ -16,10 +16,12 @@ from detectron2.utils.events import EventStorage
 from detectron2.utils.file_io import PathManager
 
 from relation_det.config.files import restore_config
+from relation_det.data.catalog import load_dataset
 from relation_det.data.loader import build_train_loader
 from relation_det.data.mapper import RelationMapper
 from relation_det.data.mirroring import one_sided_predicates
 from relation_det.data.vocabulary import Vocabulary
+from relation_det.data.without_photos import with_labels_alone
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper
 from relation_det.engine.launch import on_main_process
@@ -35,10 +37,9 @@ from relation_det.engine.resuming import check_resumable
 from relation_det.engine.run_folder import BEST, FINAL, RunFolder
 from relation_det.engine.step import TrainingStep
 from relation_det.engine.testing import Scores, build_evaluators, score_model
-from relation_det.modeling.backbones.trunk import FrozenTrunk
-from relation_det.modeling.hardware import compile_encoders, reuse_freed_memory
+from relation_det.modeling.hardware import compile_encoders
 from relation_det.modeling.loading import load_exactly
-from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.modeling.pretrained import initialize
 from relation_det.utils.signals import STOP_SIGNALS, on_signals
 from relation_det.weights.checkpoint import Checkpoint
@@ -58,7 +59,6 @@ class RelationTrainer(TrainerBase):
 
     def __init__(self, cfg: CfgNode, resume: bool = False) -> None:
         super().__init__()
-        reuse_freed_memory()
         self.cfg = cfg = cfg.clone()
         cfg.defrost()
         self.folder = RunFolder(cfg.OUTPUT_DIR, cfg.MODEL.RELATION.TRAIN.KEEP_CHECKPOINTS)
@@ -70,21 +70,24 @@ class RelationTrainer(TrainerBase):
             cfg.SEED = resumed.config["SEED"] if resumed else fresh
 
         datasets = load_training_sets(cfg)
-        vocabulary, self.data = Vocabulary.of(datasets), Provenance.of(datasets)
+        self.data = Provenance.of(datasets)
+        if names := cfg.MODEL.RELATION.GIVEN_BOXES.LABELS_WITHOUT_PHOTOS:
+            datasets = with_labels_alone(datasets, {name: load_dataset(name) for name in names})
+        vocabulary = Vocabulary.of(datasets)
         self.records = [record for dataset in datasets for record in dataset.records]
         settle_schedule(cfg, len(self.records))
         check_test_sets(cfg, vocabulary)
         torch.manual_seed(cfg.SEED)
         self.model = build_relation_model(cfg, vocabulary).train()
         self.model.provenance = self.data
-        check_queries(cfg, datasets, self.model.objective.targets)
+        check_queries(cfg, datasets, self.model.criterion.targets)
         check_best_metric(cfg)
         self.optimizer = build_optimizer(cfg, self.model)
         self.scheduler = build_lr_scheduler(cfg, self.optimizer)
         self.max_iter, self.best_score, self.scores = cfg.SOLVER.MAX_ITER, -math.inf, Scores()
         if resumed:
             self._resume(resumed)
-        elif cfg.MODEL.WEIGHTS:
+        else:
             initialize(self.model, cfg.MODEL.WEIGHTS)
         self.evaluators = build_evaluators(cfg, self.model)
         on_main_process(self.folder.require_free)
@@ -106,7 +109,7 @@ class RelationTrainer(TrainerBase):
         before = restore_config(stored.config, self.cfg.OUTPUT_DIR)
         check_resumable(stored, before, self.cfg, self.model.vocabulary, self.data)
         load_exactly(self.model, stored.weights, self.cfg.OUTPUT_DIR)
-        restore_optimizer(self.optimizer, stored.training["optimizer"], before, self.model)
+        restore_optimizer(self.optimizer, stored, before, self.model)
         self.model.provenance |= stored.provenance
         self.start_iter, self.best_score = stored.training["steps"], stored.training["best"]
         if not stored.provenance.photos:
@@ -116,7 +119,7 @@ class RelationTrainer(TrainerBase):
         flips = self.cfg.INPUT.RANDOM_FLIP != "none"
         one_sided = one_sided_predicates(self.records) if flips else []
         labels = {"vocabulary": self.model.vocabulary, "one_sided": one_sided}
-        if not isinstance(self.model.backbone, FrozenTrunk):
+        if not self.model.is_frozen:
             return RelationMapper(self.cfg, **labels)
         self.cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
         self.cache = FeatureCache(self.cfg, self.model)

@@ -10,11 +10,12 @@ from detectron2.utils import comm
 
 from relation_det.data.catalog import load_dataset
 from relation_det.data.writer import to_scene_graph
-from relation_det.evaluation.row_maker import RowMaker
+from relation_det.metrics.evaluation import evaluate
+from relation_det.metrics.ground_truth import read_ground_truth, require_scorable
 from relation_det.metrics.protocols import find_protocol
-from relation_det.metrics.scoring import evaluate
 from relation_det.metrics.tables import metrics_table
-from relation_det.metrics.truth import read_truth, require_scorable
+from relation_det.postprocess.row_maker import RowMaker
+from relation_det.structures import Relations
 from relation_det.utils.json_text import JsonText, json_text
 from relation_det.utils.output_folder import OutputFolder
 
@@ -23,7 +24,7 @@ PREDICTIONS = "predictions.json"
 
 
 class RelationEvaluator(DatasetEvaluator):
-    """Scores any model whose outputs hold "relations" (see `rows.prediction_rows`).
+    """Scores any model whose outputs hold "relations" (see docs/evaluation.md).
 
     Args:
         dataset_name: a registered name, or the path of an annotation file.
@@ -32,6 +33,7 @@ class RelationEvaluator(DatasetEvaluator):
         vocabulary: the model's `thing_classes` and `predicate_classes`, to match them to the
             dataset's by name. Without it, they are matched by position.
         on_training_set: heads the table as training scores.
+        true_boxes: says that the model is given the labelled boxes, with their own class names.
     """
 
     def __init__(
@@ -42,16 +44,19 @@ class RelationEvaluator(DatasetEvaluator):
         vocabulary: Any = None,
         *,
         on_training_set: bool = False,
+        true_boxes: bool = False,
     ):
         dataset = load_dataset(dataset_name)
         self._protocol = protocol or dataset.protocol
         find_protocol(self._protocol)
-        self._truth = read_truth(json_text(to_scene_graph(dataset), str(dataset_name)))
+        self._truth = read_ground_truth(json_text(to_scene_graph(dataset), str(dataset_name)))
         require_scorable(self._truth)
-        self._row_maker = RowMaker(vocabulary or dataset, dataset, str(dataset_name))
+        self._row_maker = RowMaker(vocabulary or dataset, dataset, str(dataset_name), true_boxes)
+        self._class_names = (vocabulary or dataset).thing_classes
         for note in self._row_maker.notes:
             logger.warning("%s: %s", dataset_name, note)
         self._heading = f"{dataset_name} under the {self._protocol} protocol"
+        self._heading += ", with true boxes and classes (PredCls)" * true_boxes
         if on_training_set:
             self._heading = (
                 f"Training scores, on photos that the model learnt from. {self._heading}"
@@ -66,7 +71,10 @@ class RelationEvaluator(DatasetEvaluator):
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for input, output in zip(inputs, outputs, strict=True):
-            rows = self._row_maker.rows(output["relations"], input["image_id"])
+            relations = output.get("indexed_relations")
+            if relations is None or not relations.detections.are_distinct:
+                relations = Relations.from_instances(output["relations"], self._class_names)
+            rows = self._row_maker.rows(relations, input["image_id"])
             self._encoded_rows[int(input["image_id"])] = msgspec.json.encode(rows)[1:-1]
 
     def evaluate(self) -> dict[str, dict[str, float]]:

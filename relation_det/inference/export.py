@@ -14,12 +14,14 @@ from torch import Tensor, nn
 from relation_det.modeling import RelationModel, load_model
 from relation_det.modeling.layers.deformable import DeformableAttention
 from relation_det.modeling.layers.sampling import Shapes
-from relation_det.modeling.pairs import Pairs
+from relation_det.structures import ROLES
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import atomic_write, user_path
 
 # No level of this picture has a side of 1, which the exporter would take for a constant.
 TRACED_SIZE = (224, 288)
+OUTPUTS = [f"{role}_{field}" for field in ("boxes", "classes", "scores") for role in ROLES]
+OUTPUTS.append("predicate_scores")
 
 
 def export(weights: str | os.PathLike | None, output: str | os.PathLike) -> None:
@@ -31,6 +33,10 @@ def export(weights: str | os.PathLike | None, output: str | os.PathLike) -> None
         raise InputError(f"{output}: exists already. Remove it, or choose another name.")
     model = load_model(weights, "cpu")
     if output.suffix.lower() == ".onnx":
+        if model.network.needs_boxes:
+            raise InputError(
+                f"{weights}: a model for given boxes can be written only as safetensors."
+            )
         export_onnx(model, output)
     else:
         model.checkpoint().save(output)
@@ -64,15 +70,18 @@ class _OnePicture(nn.Module):
         outputs = self.model.run_network(
             [{"image": image.permute(2, 0, 1).float(), "state": state}]
         )
-        results = [*self.model.reader(outputs).best_first()]
-        return tuple(one[0] for one in (results if state is None else [*results, outputs["state"]]))
+        (boxes, classes, scores, pairs, predicates), _ = self.model.post_processor.rank(
+            self.model.readout(outputs, 0), xp=torch
+        )
+        ends = [field[rows] for field in (boxes, classes, scores) for rows in pairs.unbind(1)]
+        return (*ends, predicates) if state is None else (*ends, predicates, outputs["state"][0])
 
 
 def export_onnx(model: RelationModel, output: Path) -> None:
-    """Inputs: `image` (height, width, 3) in uint8, and a temporal model's `state`. Outputs: the
-    fields of `Pairs` for that picture, and `next_state`."""
+    """Inputs: `image` (height, width, 3) in uint8, and a temporal model's `state`. Outputs:
+    `OUTPUTS` for that picture, and `next_state`."""
     inputs = {"image": torch.zeros(*TRACED_SIZE, 3, dtype=torch.uint8)}
-    outputs = list(Pairs._fields)
+    outputs = list(OUTPUTS)
     if model.state_shape is not None:
         inputs["state"] = torch.zeros(model.state_shape)
         outputs.append("next_state")

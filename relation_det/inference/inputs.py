@@ -7,15 +7,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from relation_det.data.builtin import BUILTIN
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import Record, RelationDataset
-from relation_det.data.pictures import PICTURE_SUFFIXES, read_frame, read_picture, source_file
+from relation_det.data.pictures import (
+    PICTURE_SUFFIXES,
+    picture_size,
+    read_frame,
+    read_picture,
+    source_file,
+)
 from relation_det.data.video import VIDEO_SUFFIXES, is_video, read_video, video_info
+from relation_det.structures import Detections
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import printable, relative_path, user_path
 from relation_det.utils.output_folder import LEDGER, OutputFolder
@@ -30,6 +37,7 @@ class Frame(NamedTuple):
     frame_id: int | None = None
     time: float | None = None
     record: Record | None = None
+    detections: Detections | None = None
 
 
 @dataclass(eq=False)
@@ -41,6 +49,9 @@ class Clip:
     records: list[Record] = field(default_factory=list)
     # Its path below `common_folder`, or what to call a dataset's video.
     name: str = ""
+    # With given boxes: what gives a frame its detections, and a video's frames that can have any.
+    boxes: Any = None
+    frames: range | None = None
 
     @property
     def video_id(self) -> int | str:
@@ -56,14 +67,32 @@ class Clip:
             return 1
         return min(info.frames, int(np.ceil(info.seconds * fps))) if fps else info.frames
 
+    def size(self) -> tuple[int, int]:
+        """Width and height, or zeros."""
+        if self.records:
+            return self.records[0]["width"], self.records[0]["height"]
+        try:
+            return video_info(self.path)[:2] if self.is_video else picture_size(self.path)
+        except InputError:
+            return 0, 0
+
     def read(self, fps: float | None) -> Iterator[Frame | InputError]:
         """The frames, with an error in the place of whatever cannot be read."""
+        for frame in self._read(fps):
+            if self.boxes and isinstance(frame, Frame):
+                try:
+                    frame = frame._replace(detections=self.boxes(frame))
+                except InputError as error:
+                    frame = error
+            yield frame
+
+    def _read(self, fps: float | None) -> Iterator[Frame | InputError]:
         name = printable(self.path)
         try:
             if self.records:
                 yield from map(_read_record, self.records)
             elif self.is_video:
-                for frame in read_video(self.path, fps):
+                for frame in read_video(self.path, fps, self.frames):
                     yield Frame(frame.rgb, name, frame.number, round(frame.seconds, 6))
             else:
                 yield Frame(read_picture(self.path), name)
@@ -76,6 +105,9 @@ class Inputs(NamedTuple):
     dataset: RelationDataset | None = None
     dataset_name: str = ""
     notes: Sequence[str] = ()
+    # With given boxes: their classes, and the annotation file of which `dataset` may be a part.
+    class_names: Sequence[str] | None = None
+    whole_dataset: RelationDataset | None = None
 
     def files(self) -> Iterator[Path]:
         for clip in self.clips:
@@ -132,7 +164,7 @@ def _absolute(path: Path) -> Path:
 
 def _is_dataset(path: Path) -> bool:
     if path.exists():
-        return path.suffix.lower() == ".json" and not path.is_dir()
+        return path.suffix.lower() in (".json", ".mat", ".pkl") and not path.is_dir()
     # Nothing is registered unless Detectron2 was imported, which takes seconds.
     catalogs = sys.modules.get("detectron2.data.catalog")
     return str(path) in BUILTIN or (catalogs is not None and str(path) in catalogs.DatasetCatalog)

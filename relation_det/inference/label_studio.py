@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from relation_det.inference.graph import SceneGraph
+from relation_det.postprocess.graph import SceneGraph
 
 
 def to_task(graph: SceneGraph, picture: str) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from relation_det.metrics.bootstrap import intervals
+from relation_det.metrics.evaluation import metrics_of, score
 from relation_det.metrics.failures import failure_kinds, list_failures, summarize_failures
-from relation_det.metrics.scoring import figures, score
-from relation_det.metrics.truth import read_truth
+from relation_det.metrics.ground_truth import read_ground_truth
 
 DEFAULT_RESAMPLES = 1000
 
@@ -29,9 +29,9 @@ def analyze(
         bootstrap: a number of resamples; adds `intervals`.
         baseline: other predictions; adds `difference`, these minus those, with paired intervals.
     """
-    truth = read_truth(ground_truth)
+    truth = read_ground_truth(ground_truth)
     outcome, columns = score(protocol, truth, predictions)
-    report: dict[str, Any] = {"protocol": protocol, "metrics": figures(outcome)}
+    report: dict[str, Any] = {"protocol": protocol, "metrics": metrics_of(outcome)}
     if baseline is not None:
         resamples = DEFAULT_RESAMPLES if bootstrap is None else bootstrap
         other = score(protocol, truth, baseline)[0]

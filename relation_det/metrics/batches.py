@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from relation_det.metrics.arrays import Array, best_first
+from relation_det.metrics.ground_truth import GroundTruth, Relations
 from relation_det.metrics.predictions import Predictions
-from relation_det.metrics.truth import Relations, Truth
 
 BATCH_SIZE = 2**15  # triplets, rows and relations together; the arrays then fit in the cache
 
@@ -16,7 +16,9 @@ BATCH_SIZE = 2**15  # triplets, rows and relations together; the arrays then fit
 class Batch:
     """The predictions and relations of consecutive images. Arrays have one entry a triplet."""
 
-    def __init__(self, truth: Truth, images: range, predictions: Predictions, position: Array):
+    def __init__(
+        self, truth: GroundTruth, images: range, predictions: Predictions, position: Array
+    ):
         self.truth = truth
         self.images = images
         self.pairs, self.predicate_score = predictions.pairs, predictions.predicate_score
@@ -42,7 +44,7 @@ class Batch:
         return self.truth.type_of(subject, self.predicate, object)
 
 
-def batches(truth: Truth, predictions: Predictions) -> Iterator[Batch]:
+def batches(truth: GroundTruth, predictions: Predictions) -> Iterator[Batch]:
     pairs, count = predictions.pairs, len(truth.image_ids)
     load = np.bincount(pairs.image, pairs.length + 1, count)
     load = load + np.bincount(truth.relations.image, minlength=count)

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from relation_det.metrics.evaluation import metrics_of
 from relation_det.metrics.protocols import Outcome
-from relation_det.metrics.scoring import figures
 from relation_det.utils.errors import InputError
 
 MIN_RESAMPLES, MAX_RESAMPLES = 20, 100_000
@@ -30,9 +30,9 @@ def intervals(
         subtracted = baseline.metrics(copies) if baseline else {}
         for name, value in outcome.metrics(copies).items():
             samples[name].append(value - subtracted.get(name, 0))
-    subtracted = figures(baseline) if baseline else {}
+    subtracted = metrics_of(baseline) if baseline else {}
     result = {}
-    for name, value in figures(outcome).items():
+    for name, value in metrics_of(outcome).items():
         if samples[name]:
             value -= subtracted.get(name, 0)
             low, median, high = np.percentile(samples[name], PERCENTILES)

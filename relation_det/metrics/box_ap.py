@@ -9,16 +9,16 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from relation_det.metrics.arrays import Array, best_first, first_of_each
+from relation_det.metrics.ground_truth import Entities, GroundTruth
 from relation_det.metrics.overlaps import iou
 from relation_det.metrics.predictions import Pairs
-from relation_det.metrics.truth import Entities, Truth
 
 # An entity appears once in each of its pairs, and COCO would count the copies as false.
 SAME_ENTITY_IOU = 0.7
 MAX_DETECTIONS = 100  # COCO's, for a class in an image
 
 
-def box_ap(truth: Truth, pairs: Pairs) -> dict[str, Any]:
+def box_ap(truth: GroundTruth, pairs: Pairs) -> dict[str, Any]:
     """AP, AP50 and AP75 in percent, overall and `per_class`, for classes that have a true box."""
     detections, scores = _distinct_entities(pairs, len(truth.categories))
     with contextlib.redirect_stdout(io.StringIO()):
@@ -54,7 +54,7 @@ def _distinct_entities(pairs: Pairs, classes: int) -> tuple[Entities, Array]:
     return Entities(image[is_kept], category[is_kept], box[is_kept]), score[is_kept]
 
 
-def _as_coco(truth: Truth, entities: Entities, scores: Array) -> COCO:
+def _as_coco(truth: GroundTruth, entities: Entities, scores: Array) -> COCO:
     fields = zip(*(field.tolist() for field in (*entities, scores)), strict=True)
     coco = COCO()
     coco.dataset = {

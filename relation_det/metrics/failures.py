@@ -6,12 +6,12 @@ import numpy as np
 
 from relation_det.metrics.arrays import Array, find_runs, ranges
 from relation_det.metrics.batches import Batch, batches
+from relation_det.metrics.ground_truth import read_ground_truth
 from relation_det.metrics.matching import overlapping, refuse_crowd, same_classes
 from relation_det.metrics.overlaps import iou
 from relation_det.metrics.predictions import Predictions, read_predictions
 from relation_det.metrics.protocols import Outcome, find_protocol
 from relation_det.metrics.selection import ranked
-from relation_det.metrics.truth import read_truth
 
 KINDS = {
     "box": "no box fits the subject or the object, or one pair covers several relations",
@@ -26,7 +26,7 @@ NOT_MISSED = -1
 
 def find_failures(protocol: str, ground_truth: Any, predictions: Any) -> list[dict[str, Any]]:
     """Each missed relation's `image_id`, `relation_id`, three class names and `kind`."""
-    rules, truth = find_protocol(protocol), read_truth(ground_truth)
+    rules, truth = find_protocol(protocol), read_ground_truth(ground_truth)
     columns = read_predictions(predictions, truth, rules.directed)
     if not len(truth.relations.id):
         return []

@@ -1,6 +1,7 @@
 """How much two triplets overlap. Every argument is (n, 4): x1, y1, x2, y2 in continuous pixels."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +11,19 @@ from relation_det.metrics.arrays import Array
 Overlap = Callable[[Array, Array, Array, Array], Array]
 
 
-def shared_area(a: Array, b: Array) -> Array:
-    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
-    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
-    return np.maximum(width, 0) * np.maximum(height, 0)
+def shared_area(a: Array, b: Array, xp: Any = np) -> Array:
+    width = xp.minimum(a[..., 2], b[..., 2]) - xp.maximum(a[..., 0], b[..., 0])
+    height = xp.minimum(a[..., 3], b[..., 3]) - xp.maximum(a[..., 1], b[..., 1])
+    return width.clip(min=0) * height.clip(min=0)
 
 
-def iou(a: Array, b: Array) -> Array:
-    """Intersection over union of a[i] and b[i], broadcast; 0 where both boxes are empty."""
-    shared = shared_area(a, b)
-    covered = area(a) + area(b) - shared
-    return np.divide(shared, covered, out=np.zeros_like(shared), where=covered > 0)
+def iou(a: Array, b: Array, xp: Any = np) -> Array:
+    """Intersection over union of a[i] and b[i], broadcast; 0 where both boxes are empty.
+
+    `xp` is the library of the arrays: NumPy or torch.
+    """
+    shared = shared_area(a, b, xp)
+    return shared / (area(a) + area(b) - shared).clip(min=1e-30)
 
 
 def area(box: Array) -> Array:

@@ -8,10 +8,10 @@ import numpy as np
 
 from relation_det.metrics.arrays import Array, Index, best_first, place_in_run
 from relation_det.metrics.batches import Batch, batches
+from relation_det.metrics.ground_truth import GroundTruth
 from relation_det.metrics.matching import Criterion, hits, same_classes
 from relation_det.metrics.predictions import Predictions
 from relation_det.metrics.selection import ranked
-from relation_det.metrics.truth import Truth
 from relation_det.utils.errors import InputError
 
 
@@ -32,7 +32,7 @@ class PrecisionProtocol:
             is_selected &= Index(batch.relations.image - batch.images.start)(batch.image) >= 0
         return is_selected
 
-    def score(self, truth: Truth, predictions: Predictions) -> "Precisions":
+    def score(self, truth: GroundTruth, predictions: Predictions) -> "Precisions":
         truth = truth.without_repeats() if self.merges_repeats else truth
         if (truth.relation_types() < 0).all():
             raise InputError(
@@ -91,7 +91,9 @@ class _Curves(NamedTuple):
 class Precisions:
     """Each type's ranked hits and misses, and the figures that follow from them."""
 
-    def __init__(self, protocol: PrecisionProtocol, truth: Truth, ranking: Ranking, found: Array):
+    def __init__(
+        self, protocol: PrecisionProtocol, truth: GroundTruth, ranking: Ranking, found: Array
+    ):
         self.protocol, self.truth, self.is_found = protocol, truth, found
         self._true_type = truth.relation_types()
         is_scored = self._true_type >= 0

@@ -10,8 +10,8 @@ import numpy as np
 
 from relation_det.metrics.arrays import Array, corner_boxes, flatten, ranges, to_array
 from relation_det.metrics.box_conventions import even_sample, wrong_convention
+from relation_det.metrics.ground_truth import GroundTruth
 from relation_det.metrics.schema import PredictionRow
-from relation_det.metrics.truth import Truth
 from relation_det.utils.errors import InputError
 from relation_det.utils.json_text import JsonText, json_text
 from relation_det.utils.names import ids_by_name
@@ -61,7 +61,7 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
     )
 
 
-def read_predictions(source: Any, truth: Truth, directed: bool = False) -> Predictions:
+def read_predictions(source: Any, truth: GroundTruth, directed: bool = False) -> Predictions:
     """From the path of a predictions file, or its loaded rows.
 
     With `directed`, a reversed predicate that is given object first is an error.
@@ -82,7 +82,7 @@ def read_predictions(source: Any, truth: Truth, directed: bool = False) -> Predi
     return predictions
 
 
-def require_pixel_boxes(pairs: Pairs, truth: Truth, name: str) -> None:
+def require_pixel_boxes(pairs: Pairs, truth: GroundTruth, name: str) -> None:
     some = even_sample(len(pairs.image))
     boxes = np.concatenate([pairs.subject_box[some], pairs.object_box[some]])
     sizes = np.tile(truth.image_sizes[pairs.image[some]], (2, 1))
@@ -100,7 +100,7 @@ class _Renumbering:
     A class that it lacks is dropped, as it is when predicting on that file.
     """
 
-    def __init__(self, truth: Truth) -> None:
+    def __init__(self, truth: GroundTruth) -> None:
         self._thing, self._predicate = (
             self._lookup(truth.categories),
             self._lookup(truth.predicates),
@@ -156,7 +156,9 @@ def _chunks(text: JsonText) -> Iterator[list[PredictionRow]]:
         yield text.decode(list[PredictionRow])[count:]
 
 
-def _columns(rows: list[PredictionRow], truth: Truth, name: str, first_row: int) -> Predictions:
+def _columns(
+    rows: list[PredictionRow], truth: GroundTruth, name: str, first_row: int
+) -> Predictions:
     def fault(row: int, problem: str) -> InputError:
         return InputError(f"{name}: row [{first_row + row}]: {problem}")
 
@@ -201,7 +203,7 @@ def _row_of(predictions: Predictions, triplet: int) -> int:
     return int(np.searchsorted(predictions.starts(), triplet, side="right")) - 1
 
 
-def _refuse_object_first(predictions: Predictions, truth: Truth, name: str) -> None:
+def _refuse_object_first(predictions: Predictions, truth: GroundTruth, name: str) -> None:
     is_reversed = np.array([predicate.reversed for predicate in truth.predicates], bool)
     # Only where one class is always the subject can the order be told from the classes.
     if not is_reversed.any() or (person := truth.only_subject) is None:

@@ -21,7 +21,7 @@ def _vrd(assignment: Assignment) -> RecallProtocol:
     phrase = Criterion(overlaps.union_overlap, 0.5, assignment)
     modes = tuple(
         Mode(rule, {f"rel/{k}": relationship, f"phr/{k}": phrase})
-        for k, rule in (("k1", selection.best_of_pair), ("k70", selection.best_70_of_pair))
+        for k, rule in (("k1", selection.graph_constraint), ("k70", selection.best_70_of_pair))
     )
     return RecallProtocol(modes, subsets=("unseen",))
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from relation_det.metrics.arrays import Array
 from relation_det.metrics.batches import Batch, batches
+from relation_det.metrics.ground_truth import GroundTruth
 from relation_det.metrics.matching import Criterion, hits, same_classes
 from relation_det.metrics.predictions import Predictions
 from relation_det.metrics.selection import MAX_RANK, Groups, Selection, ranked
-from relation_det.metrics.truth import Truth
 
 CUTOFFS = (10, 20, 50, MAX_RANK)
 LEVELS = len(CUTOFFS) + 1  # the first cutoff that holds a hit, or none
@@ -29,7 +29,7 @@ class RecallProtocol:
     mean_over_images: bool = False
     directed: bool = False
 
-    def score(self, truth: Truth, predictions: Predictions) -> "Recalls":
+    def score(self, truth: GroundTruth, predictions: Predictions) -> "Recalls":
         groups = Groups.named([predicate.group for predicate in truth.predicates])
         hit_ranks = {
             name: np.full(len(truth.relations.id), MAX_RANK, np.uint8)
@@ -52,7 +52,7 @@ class Recalls:
 
     explained_cutoff = 50
 
-    def __init__(self, protocol: RecallProtocol, truth: Truth, hit_ranks: dict[str, Array]):
+    def __init__(self, protocol: RecallProtocol, truth: GroundTruth, hit_ranks: dict[str, Array]):
         self.protocol, self.truth = protocol, truth
         level_of_rank = np.searchsorted(CUTOFFS, np.arange(MAX_RANK + 1), side="right")
         self._levels = {name: level_of_rank[ranks] for name, ranks in hit_ranks.items()}

@@ -56,6 +56,9 @@ class Annotation(_Record):
     image_id: Id
     category_id: Id
     bbox: Box
+    # For boxes that a detector or a tracker gave.
+    score: float | None = None
+    track_id: int | str | None = None
 
 
 class Relation(_Record):

@@ -49,7 +49,7 @@ def every_predicate(row: Array, predicate: Array, score: Array, groups: Groups) 
     return np.ones(len(row), bool)
 
 
-def best_of_pair(row: Array, predicate: Array, score: Array, groups: Groups) -> Array:
+def graph_constraint(row: Array, predicate: Array, score: Array, groups: Groups) -> Array:
     return _best_of(row, score)
 
 

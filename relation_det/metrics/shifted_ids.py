@@ -3,16 +3,16 @@
 import numpy as np
 
 from relation_det.metrics.arrays import Array, find_runs, first_of_each, ranges
+from relation_det.metrics.ground_truth import GroundTruth
 from relation_det.metrics.overlaps import pair_overlap
 from relation_det.metrics.predictions import Predictions
-from relation_det.metrics.truth import Truth
 from relation_det.utils.errors import InputError
 
 _AGREEMENT = 0.8
 _MOST_RELATIONS = 5000
 
 
-def refuse_shifted_ids(truth: Truth, predictions: Predictions, name: str) -> None:
+def refuse_shifted_ids(truth: GroundTruth, predictions: Predictions, name: str) -> None:
     """For ground truth whose ids are places among its sorted names, and rows without names.
 
     A new class moves all later ids along. Pairs with the right boxes then nearly always have a

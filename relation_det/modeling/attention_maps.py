@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from relation_det.data.mapper import Sample
-from relation_det.modeling.meta_arch import RelationModel
+from relation_det.modeling.meta_arch.model import RelationModel
 
 
 @torch.no_grad()
@@ -21,16 +21,15 @@ def attention_maps(model: RelationModel, sample: Sample) -> dict[str, Tensor]:
         seen[roles].append(attention.attention_map(*arguments)[0])
 
     with ExitStack() as hooks:
-        for decoder, names in model.network.attention_roles():
+        for decoder, names in model.network.decoder.attention_roles():
             for layer in decoder.layers:
                 attention = layer.get_submodule("cross_attention.inner")
                 hooks.enter_context(
                     attention.register_forward_pre_hook(partial(record, tuple(names)))
                 )
         outputs = model.run_network([sample])
-    rows = model.reader(outputs).ranking()[0]
-    queries = next(outputs[name] for name in outputs if name.endswith("object_box")).shape[2]
-    order = rows // (len(rows) // queries)
+    order = torch.from_numpy(model.read(outputs, 0, sample)[1])
+    queries = next(outputs[name] for name in outputs if name.endswith("predicate_class")).shape[2]
 
     maps: dict[str, Tensor] = {}
     for roles, calls in seen.items():

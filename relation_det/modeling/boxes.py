@@ -66,3 +66,10 @@ def relation_region(subjects: Tensor, objects: Tensor, iou_threshold: float = 1.
         overlapping = iou(subjects, objects)[..., None] > iou_threshold
         region = torch.where(overlapping, intersection, region)
     return from_corners(region)
+
+
+def points_in(boxes: Tensor) -> Tensor:
+    """(..., 16, 2): a grid of 4 x 4 points well inside each box, row by row."""
+    steps = torch.linspace(-0.35, 0.35, 4, device=boxes.device)
+    grid = torch.stack(torch.broadcast_tensors(steps, steps[:, None]), -1).flatten(0, 1)
+    return boxes[..., None, :2] + boxes[..., None, 2:] * grid

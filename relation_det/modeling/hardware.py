@@ -1,7 +1,5 @@
 """Getting the most from the machine."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -10,9 +8,6 @@ import torch
 from torch import nn
 
 from relation_det.modeling.layers.transformer import EncoderLayer
-
-# From glibc's malloc.h.
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def mixed_precision_type(device: torch.device) -> torch.dtype | None:
@@ -47,14 +42,3 @@ def compile_encoders(model: nn.Module) -> None:
     for layer in model.modules():
         if isinstance(layer, EncoderLayer):
             layer.compile(dynamic=True)
-
-
-def reuse_freed_memory() -> None:
-    """Have glibc keep freed tensors for the next ones, in this whole process.
-
-    It otherwise hands each large one back to the system, and the next faults in page by page.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

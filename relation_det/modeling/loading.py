@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from relation_det.config.files import restore_config
-from relation_det.modeling.hardware import reuse_freed_memory
-from relation_det.modeling.meta_arch import RelationModel, build_relation_model
+from relation_det.modeling.meta_arch.model import RelationModel, build_relation_model
 from relation_det.utils.errors import InputError
 from relation_det.weights.checkpoint import STARTER
 from relation_det.weights.sources import read_trained
@@ -34,7 +33,6 @@ def load_model(
     weights: str | os.PathLike | None = None, device: str | None = None
 ) -> RelationModel:
     """In eval mode, from our .pth or .safetensors file or QPIC's. None is the starter model."""
-    reuse_freed_memory()
     weights = STARTER if weights is None else weights
     checkpoint = read_trained(weights)
     cfg = restore_config(checkpoint.config, str(weights))

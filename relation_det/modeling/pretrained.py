@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from relation_det.config.changes import INPUT_KEYS, require_same
 from relation_det.config.files import restore_config
-from relation_det.modeling.backbones.trunk import FrozenTrunk
 from relation_det.modeling.layers.attention import DenseTokenAttention
 from relation_det.modeling.layers.heads import Heads
 from relation_det.modeling.layers.queries import LearnedQueries
-from relation_det.modeling.layers.tokens import Tokenizer
+from relation_det.modeling.layers.tokens import InputProjection
 from relation_det.modeling.layers.transformer import Decoder, Encoder
-from relation_det.modeling.meta_arch import RelationModel
+from relation_det.modeling.meta_arch.model import RelationModel
 from relation_det.utils.errors import InputError
-from relation_det.weights.checkpoint import Checkpoint
+from relation_det.utils.names import ids_by_name, predicates_by_name
+from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES, Checkpoint
 from relation_det.weights.class_names import COCO_CLASSES, rows_by_name
 from relation_det.weights.dino import rename_dino
 from relation_det.weights.sources import read_source, read_tensors
@@ -27,13 +27,14 @@ from relation_det.weights.sources import read_source, read_tensors
 logger = logging.getLogger(__name__)
 
 Weights = dict[str, Tensor]
-_CLASS_ROWS = re.compile(r"(subject|object|entity|predicate)_class\.0\.(weight|bias)$")
+_CLASS_ROWS = re.compile(r"(subject|object|entity|predicate)_class\.(0\.)?(weight|bias|names)$")
 _IN_DETAIL = {"encoders", "decoder", "heads"}
 _FILLERS = {"network", "branches", "layers", "decoders", "inner", "weight", "bias"}
 
 
 def _part_of(name: str) -> str:
     """The backbone, an encoder, a decoder's kind of layer, a head, ..."""
+    name = name.removeprefix("network.decoder.").replace("layers.decoders", "decoder")
     words = [word for word in name.split(".") if word not in _FILLERS and not word.isdigit()]
     shown = 3 if words[0] in ("object", "relation") else 2 if words[0] in _IN_DETAIL else 1
     return ".".join(words[:shown])
@@ -54,18 +55,19 @@ class Report(NamedTuple):
 
 
 def initialize(model: RelationModel, source: str) -> Report:
-    """Load what fits by design from a hub name or a file.
+    """Load what fits by design from a hub name or a file, or "" for none; and the frozen parts.
 
     A weight that should fit and does not is an error.
     """
-    stored = read_source(source)
-    own = model.state_dict()
+    stored = read_source(source) if source else None
+    own, found = model.state_dict(), Weights()
     if isinstance(stored, Checkpoint):
         require_same(restore_config(stored.config, source), model.cfg, INPUT_KEYS, source)
         found = _from_checkpoint(model, stored, source)
         model.provenance |= stored.provenance
-    else:
+    elif stored is not None:
         found = _from_detr(model, stored, source)
+    found |= _frozen_weights(model, found, source)
     for name, value in found.items():
         if value.shape != own[name].shape:
             raise InputError(
@@ -73,8 +75,10 @@ def initialize(model: RelationModel, source: str) -> Report:
                 'the model. Keep the sizes of those weights, or set MODEL.WEIGHTS to "".'
             )
     model.load_state_dict(own | found)
+    model.embed_class_names()
     report = Report(list(found), [name for name in own if name not in found])
-    logger.info("Starting from %s\n%s", source, report)
+    if found:
+        logger.info("Starting from %s\n%s", source or "the frozen backbone", report)
     return report
 
 
@@ -102,9 +106,19 @@ def _from_checkpoint(model: RelationModel, checkpoint: Checkpoint, source: str) 
         raise InputError(
             f"{source}: holds {architecture}, not {type(model).__name__}. Use its config."
         )
+    given = checkpoint.config["MODEL"]["RELATION"].get("GIVEN_BOXES", {}).get("ENABLED", False)
+    if given != model.network.needs_boxes:
+        raise InputError(
+            f"{source}: is {'' if given else 'not '}a model for given boxes, unlike this one. "
+            f"Use its config, or start from {STARTER if given else STARTER_FOR_BOXES}."
+        )
     mine, theirs = model.vocabulary, checkpoint.vocabulary
     things = rows_by_name(mine.thing_classes, theirs.thing_classes)
-    predicates = rows_by_name(mine.predicate_classes, theirs.predicate_classes)
+    predicates = predicates_by_name(mine.predicate_classes, theirs.predicate_classes)
+    if model.network.needs_boxes:  # which tells "worker" from "person" by their names
+        things = ids_by_name(
+            mine.thing_classes, theirs.thing_classes, range(len(theirs.thing_classes))
+        )
     their_types: dict[tuple, int] = {row[:3]: at for at, row in enumerate(theirs.triplet_counts)}
     types = [
         their_types.get((things[s], predicates[p], things[o])) for s, p, o, _ in mine.triplet_counts
@@ -144,9 +158,8 @@ def _from_detr(model: RelationModel, detr: Weights, source: str) -> Weights:
         raise InputError(f"{source}: DETR's ResNet needs MODEL.RESNETS.STRIDE_IN_1X1 False.")
     if not any(isinstance(module, ResNet) for module in model.modules()):
         raise InputError(f'{source}: DETR has a ResNet, this model none. Set MODEL.WEIGHTS to "".')
-    if isinstance(trunk := model.backbone, FrozenTrunk):
-        found = {f"backbone.detr.{name}": take(name) for name in trunk.detr.state_dict()}
-        return found | _from_dino(trunk, model.cfg.MODEL.RELATION.TRUNK.DINO_WEIGHTS)
+    if model.is_frozen:
+        return {f"backbone.detr.{name}": take(name) for name in model.backbone.detr.state_dict()}
     rows = [*rows_by_name(model.vocabulary.thing_classes, COCO_CLASSES), -1]
     return {
         f"{path}.{name}": value
@@ -155,13 +168,19 @@ def _from_detr(model: RelationModel, detr: Weights, source: str) -> Weights:
     }
 
 
-def _from_dino(trunk: FrozenTrunk, source: str) -> Weights:
-    if trunk.dino is None:
+def _frozen_weights(model: RelationModel, found: Weights, source: str) -> Weights:
+    """DINOv2's, unless the source had them. What cannot learn must not stay random."""
+    frozen = [f"backbone.{name}" for name in model.backbone.state_dict()] * model.is_frozen
+    missing = [name for name in frozen if name not in found]
+    if any(name.startswith("backbone.detr.") for name in missing):
+        raise InputError(f"{source}: has no frozen DETR. Start from facebook/detr-resnet-50.")
+    if not missing:
         return {}
-    stored = rename_dino(read_tensors(source))
-    if missing := [name for name in trunk.dino.state_dict() if name not in stored]:
-        raise InputError(f"{source}: has no weight for {missing[0]}, so it is not DINOv2-small.")
-    return {f"backbone.dino.{name}": stored[name] for name in trunk.dino.state_dict()}
+    dino = model.cfg.MODEL.RELATION.TRUNK.DINO_WEIGHTS
+    stored = {f"backbone.dino.{k}": v for k, v in rename_dino(read_tensors(dino)).items()}
+    if absent := [name for name in missing if name not in stored]:
+        raise InputError(f"{dino}: has no weight for {absent[0]}, so it is not DINOv2-small.")
+    return {name: stored[name] for name in missing}
 
 
 def _detr_weights_for(
@@ -176,8 +195,8 @@ def _detr_weights_for(
     is_dense = any(isinstance(part, DenseTokenAttention) for part in module.modules())
     if isinstance(module, ResNet):
         yield from copy("backbone")
-    elif isinstance(module, Tokenizer) and isinstance(module.norms[0], nn.Identity):
-        yield from copy("tokenizer")
+    elif isinstance(module, InputProjection) and isinstance(module.norms[0], nn.Identity):
+        yield from copy("input_projection")
     elif isinstance(module, Encoder) and is_dense:
         yield from copy("encoder")
     elif isinstance(module, Decoder):

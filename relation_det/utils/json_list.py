@@ -1,6 +1,6 @@
 """A JSON list that is written as it grows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -19,8 +19,10 @@ class JsonList:
 
 
 @contextmanager
-def json_list(file: BinaryIO, before: bytes = b"", after: bytes = b"") -> Iterator[JsonList]:
+def json_list(
+    file: BinaryIO, before: bytes = b"", after: Callable[[], bytes] = bytes
+) -> Iterator[JsonList]:
     """Between two pieces of other text."""
     file.write(before + b"[")
     yield JsonList(file)
-    file.write(b"\n]" + after + b"\n")
+    file.write(b"\n]" + after() + b"\n")

@@ -1,11 +1,15 @@
-"""How much memory this process may use."""
+"""This process's memory."""
 
+import ctypes
 import math
 import os
+import platform
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
@@ -21,3 +25,14 @@ def memory_limit() -> float:
         with suppress(OSError, ValueError):
             limits.append(int(Path(file).read_text()))
     return min(limit for limit in limits if limit > 0)
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed tensors for the next ones, in this whole process.
+
+    It otherwise hands each large one back to the system, and the next faults in page by page.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

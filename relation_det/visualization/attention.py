@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from relation_det.inference.graph import Relation
+from relation_det.postprocess.graph import Relation
 from relation_det.visualization.picture import DARK, colour_of, draw_box
 from relation_det.visualization.text import draw_label, label_size, shorten
 

@@ -4,7 +4,7 @@ from html import escape
 
 import numpy as np
 
-from relation_det.inference.graph import SceneGraph
+from relation_det.postprocess.graph import SceneGraph
 from relation_det.visualization.layout import Label, arrow_head, lay_out
 from relation_det.visualization.picture import DARK, colour_of
 from relation_det.visualization.text import Colour

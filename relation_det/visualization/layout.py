@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from relation_det.inference.graph import Entity, SceneGraph
+from relation_det.postprocess.graph import Entity, SceneGraph
 from relation_det.visualization.text import label_size, shorten
 
 _CELL = 4  # labels are placed on a grid of this many pixels

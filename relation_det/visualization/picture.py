@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from relation_det.inference.graph import Entity, SceneGraph
+from relation_det.postprocess.graph import Entity, SceneGraph
 from relation_det.utils.files import atomic_write
 from relation_det.visualization.layout import Label, arrow_head, lay_out
 from relation_det.visualization.text import Colour, draw_label

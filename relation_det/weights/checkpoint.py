@@ -19,10 +19,11 @@ from relation_det.data.vocabulary import Vocabulary
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import AnyPath, atomic_write
 from relation_det.weights.hub import is_hub_name
+from relation_det.weights.migrations import from_version_1
 from relation_det.weights.provenance import Provenance
 
-FORMAT_VERSION = 1
-STARTER = "starter"
+FORMAT_VERSION = 2
+STARTER, STARTER_FOR_BOXES = "starter", "starter-given-boxes"
 _METADATA_KEY = "relation_det"
 
 # DETR's and QPIC's trainers store their arguments. Detectron2's own loader needs this too.
@@ -72,7 +73,7 @@ class Checkpoint:
     def from_contents(cls, contents: Mapping[str, Any], source: str) -> "Checkpoint":
         if "format_version" not in contents:
             raise InputError(f"{source}: is not a checkpoint of relation_det.")
-        if contents["format_version"] != FORMAT_VERSION:
+        if contents["format_version"] not in (1, FORMAT_VERSION):
             raise InputError(
                 f"{source}: has format version {contents['format_version']!r}, and this release "
                 f"reads up to {FORMAT_VERSION}. Upgrade relation_det."
@@ -85,8 +86,10 @@ class Checkpoint:
             provenance = msgspec.convert(contents.get("provenance", start), Provenance)
         except msgspec.ValidationError as error:
             raise InputError(f"{source}: its config or classes are damaged: {error}.") from None
-        training = contents.get("training", {})
-        return cls(tensors_of(contents, source), config, vocabulary, training, provenance)
+        weights = tensors_of(contents, source)
+        if contents["format_version"] == 1:
+            weights = from_version_1(weights)
+        return cls(weights, config, vocabulary, contents.get("training", {}), provenance)
 
 
 def _without_folders(config: dict[str, Any]) -> dict[str, Any]:
@@ -101,8 +104,14 @@ def _without_folders(config: dict[str, Any]) -> dict[str, Any]:
     model["WEIGHTS"], trunk["DINO_WEIGHTS"] = map(
         name_of, (model["WEIGHTS"], trunk["DINO_WEIGHTS"])
     )
-    for key in "TRAIN", "TEST":
-        config["DATASETS"][key] = [Path(name).name for name in config["DATASETS"][key]]
+    given = model["RELATION"].get("GIVEN_BOXES", {"TEXT_ENCODER": "", "LABELS_WITHOUT_PHOTOS": []})
+    given["TEXT_ENCODER"] = name_of(given["TEXT_ENCODER"])
+    for section, key in (
+        (config["DATASETS"], "TRAIN"),
+        (config["DATASETS"], "TEST"),
+        (given, "LABELS_WITHOUT_PHOTOS"),
+    ):
+        section[key] = [Path(name).name for name in section[key]]
     return config
 
 

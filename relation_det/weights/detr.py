@@ -15,7 +15,7 @@ _RENAMINGS = [
     (r"\.bn(\d)\.", r".conv\1.norm."),
     (r"\.downsample\.0\.", ".shortcut."),
     (r"\.downsample\.1\.", ".shortcut.norm."),
-    (r"^input_proj(ection)?\.", "tokenizer.projections.0."),
+    (r"^input_proj(ection)?\.", "input_projection.projections.0."),
     (r"^query_(embed|position_embeddings)\.weight", "queries"),
     (r"^(class_labels_classifier|class_embed|obj_class_embed)\.", "class_head.0."),
     (r"^verb_class_embed\.", "predicate_head.0."),
@@ -42,8 +42,11 @@ _RENAMINGS = [
 
 
 def rename_detr(weights: dict[str, Tensor], source: str) -> dict[str, Tensor]:
-    """Names start with backbone, tokenizer, encoder, decoder, queries, class_head or box_head, and
-    go on as in those modules of ours. QPIC adds predicate_head and subject_box_head."""
+    """Names start with backbone, input_projection, encoder, decoder, queries, class_head or
+    box_head, and go on as in those modules of ours.
+
+    QPIC adds predicate_head and subject_box_head.
+    """
     renamed = {}
     for name, value in weights.items():
         for pattern, replacement in _RENAMINGS:

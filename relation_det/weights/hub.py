@@ -1,8 +1,11 @@
 """Files of weights from the model hub."""
 
+import logging
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import user_path
@@ -12,6 +15,7 @@ HUB_FILE = "model.safetensors"
 REVISIONS = {
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
 _HUB_NAME = re.compile(r"[\w-]+/[\w.-]+")
 _FILE_SUFFIXES = {".pth", ".pt", ".bin", ".pkl", ".ckpt", ".safetensors", ".onnx"}
@@ -41,3 +45,25 @@ def weights_file(source: str | os.PathLike) -> Path:
             f"{source}: is no local file, and could not be downloaded from the model hub "
             f"({type(error).__name__}). Check the name and the connection."
         ) from None
+
+
+def load_pretrained(kind: str, source: str | os.PathLike) -> Any:
+    """`transformers.<kind>.from_pretrained`, from a folder or the hub, with none of its code."""
+    import transformers
+
+    is_folder = user_path(source).is_dir()
+    if not is_folder and not is_hub_name(source):
+        raise InputError(f"{source}: is neither a model's folder nor a name on the model hub.")
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity(logging.ERROR)
+    place = str(user_path(source) if is_folder else source)
+    options = {"revision": REVISIONS.get(place, "main"), "trust_remote_code": False}
+    try:
+        with suppress(OSError):  # what was downloaded before needs no connection
+            return getattr(transformers, kind).from_pretrained(
+                place, local_files_only=True, **options
+            )
+        return getattr(transformers, kind).from_pretrained(place, **options)
+    except Exception as error:  # the hub's client raises those of its HTTP library too
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise InputError(f"{source}: could not be loaded ({reason}). Check the name.") from None

@@ -11,7 +11,6 @@ from relation_det.utils.errors import InputError
 
 # The starter's hub models, and the names and fingerprints of the photos that it learnt from.
 STARTER_ORIGIN = Path(__file__).with_name("starter.json")
-_HOLD_VRD_TEST = ("vrd_test", "unrel_vrd_test")
 
 
 class Provenance(msgspec.Struct, frozen=True):
@@ -71,9 +70,9 @@ class Provenance(msgspec.Struct, frozen=True):
 def _refuse_starters_photos(name: str, labelled: list[tuple[str, str]]) -> None:
     """By name too, since it learnt from reduced copies."""
     origin = msgspec.json.decode(STARTER_ORIGIN.read_bytes())
-    stems, photos = set(origin["photos"]), set(origin["fingerprints"])
-    if name in _HOLD_VRD_TEST or any(Path(f).stem in stems or p in photos for f, p in labelled):
+    stems, photos = {*origin["photos"], *origin["labels"]}, set(origin["fingerprints"])
+    if any(Path(f).stem in stems or p in photos for f, p in labelled):
         raise InputError(
-            f"{name}: the starter model learnt from photos of VRD's test set, so it and models "
+            f"{name}: the starter model learnt from these photos of VRD, so it and models "
             "fine-tuned from it must not be scored on them. Predict on the folder of pictures."
         )

@@ -8,10 +8,10 @@ from relation_det.data.vocabulary import Vocabulary
 from relation_det.utils.errors import InputError
 from relation_det.weights.checkpoint import Checkpoint
 
-_BRANCH = "network.branches.object"
+_BRANCH = "network.decoder.branches.object"
 _PLACES = {
     "backbone": "backbone",
-    "tokenizer": "tokenizer",
+    "input_projection": "input_projection",
     "encoder": "network.encoders.object",
     "decoder": f"{_BRANCH}.decoder",
     "class_head": f"{_BRANCH}.heads.object_class",

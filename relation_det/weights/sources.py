@@ -7,11 +7,11 @@ from torch import Tensor
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import user_path
-from relation_det.weights.checkpoint import STARTER, Checkpoint, read_contents, tensors_of
+from relation_det.weights.checkpoint import Checkpoint, read_contents, tensors_of
 from relation_det.weights.detr import rename_detr
 from relation_det.weights.hub import weights_file
 from relation_det.weights.qpic import convert_qpic
-from relation_det.weights.starter import read_starter
+from relation_det.weights.starter import TRAINED_PARTS, read_starter
 
 
 def read_tensors(source: str) -> dict[str, Tensor]:
@@ -20,8 +20,8 @@ def read_tensors(source: str) -> dict[str, Tensor]:
 
 def read_source(source: str | os.PathLike) -> Checkpoint | dict[str, Tensor]:
     """A trained model, or DETR's weights under our names."""
-    if source == STARTER:
-        return read_starter(read_tensors)
+    if source in TRAINED_PARTS:
+        return read_starter(str(source), read_tensors)
     contents = read_contents(weights_file(source))
     if "format_version" in contents:
         return Checkpoint.from_contents(contents, str(source))
@@ -38,5 +38,5 @@ def read_trained(source: str | os.PathLike) -> Checkpoint:
 
 def stored_vocabulary(source: str) -> Vocabulary | None:
     """The classes of a trained model in a local file."""
-    stored = read_source(source) if source == STARTER or user_path(source).is_file() else None
+    stored = read_source(source) if source in TRAINED_PARTS or user_path(source).is_file() else None
     return stored.vocabulary if isinstance(stored, Checkpoint) else None

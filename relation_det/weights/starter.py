@@ -1,4 +1,4 @@
-"""The starter model: what we trained ships here, and its frozen trunk comes from the hub."""
+"""The starter model: what we trained ships here, and its frozen backbone comes from the hub."""
 
 import json
 from collections.abc import Callable
@@ -6,23 +6,25 @@ from pathlib import Path
 
 from torch import Tensor
 
-from relation_det.weights.checkpoint import STARTER, Checkpoint, read_contents
+from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES, Checkpoint, read_contents
 from relation_det.weights.detr import rename_detr
 from relation_det.weights.dino import rename_dino
 from relation_det.weights.provenance import STARTER_ORIGIN as ORIGIN
 from relation_det.weights.provenance import Provenance
 
-TRAINED_PART = Path(__file__).with_name("starter.safetensors")
+TRAINED_PARTS = {
+    STARTER: Path(__file__).with_name("starter.safetensors"),
+    STARTER_FOR_BOXES: Path(__file__).with_name("starter_given_boxes.safetensors"),
+}
 
 
-def read_starter(read_hub: Callable[[str], dict[str, Tensor]]) -> Checkpoint:
-    checkpoint = Checkpoint.from_contents(read_contents(TRAINED_PART), STARTER)
+def read_starter(name: str, read_hub: Callable[[str], dict[str, Tensor]]) -> Checkpoint:
+    checkpoint = Checkpoint.from_contents(read_contents(TRAINED_PARTS[name]), name)
     origin = json.loads(ORIGIN.read_bytes())
-    trunk = {
-        "detr": rename_detr(read_hub(origin["detr"]), origin["detr"]),
-        "dino": rename_dino(read_hub(origin["dino"])),
-    }
-    for part, weights in trunk.items():
-        checkpoint.weights |= {f"backbone.{part}.{name}": one for name, one in weights.items()}
+    frozen = {"dino": rename_dino(read_hub(origin["dino"]))}
+    if name == STARTER:
+        frozen["detr"] = rename_detr(read_hub(origin["detr"]), origin["detr"])
+    for part, weights in frozen.items():
+        checkpoint.weights |= {f"backbone.{part}.{key}": one for key, one in weights.items()}
     checkpoint.provenance = Provenance(from_starter=True)
     return checkpoint

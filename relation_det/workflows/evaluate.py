@@ -5,13 +5,16 @@ from typing import Any
 
 import msgspec
 
+from relation_det.data.json_kinds import json_kind
 from relation_det.metrics import PROTOCOLS, InputError, analyze
+from relation_det.metrics.ground_truth import GroundTruth, read_ground_truth
 from relation_det.metrics.predictions import has_names, read_predictions
 from relation_det.metrics.shifted_ids import refuse_shifted_ids
-from relation_det.metrics.truth import Truth, read_truth
 from relation_det.utils.files import user_path
-from relation_det.utils.json_text import JsonText, json_text
+from relation_det.utils.json_text import json_text
 from relation_det.utils.output_folder import output_file
+
+_FOR_THE_SCENE_GRAPH_READER = "scene graph", "pictures", "predictions", "empty"
 
 
 def evaluate_files(
@@ -37,22 +40,15 @@ def evaluate_files(
     return report
 
 
-def _load_truth(name_or_path: str) -> tuple[Truth, bool]:
+def _load_truth(name_or_path: str) -> tuple[GroundTruth, bool]:
     """Also whether its class ids are its own."""
     path = user_path(name_or_path)
     is_json = path.suffix.lower() == ".json" or (path.is_file() and not path.suffix)
-    if is_json and not _is_other_format(text := json_text(path)):
-        return read_truth(text), True
+    # The scene-graph reader needs no library, and explains broken and swapped files best.
+    if is_json and json_kind(text := json_text(path)) in _FOR_THE_SCENE_GRAPH_READER:
+        return read_ground_truth(text), True
     from relation_det.data.catalog import load_dataset
     from relation_det.data.writer import to_scene_graph
 
     dataset = load_dataset(name_or_path)
-    return read_truth(json_text(to_scene_graph(dataset), name_or_path)), dataset.has_own_ids
-
-
-def _is_other_format(text: JsonText) -> bool:
-    """False also for broken and swapped files, which the scene-graph reader explains best."""
-    if b'"rel_categories"' in text.data or b'"predicate_scores"' in text.data:
-        return False
-    top = text.decode(dict[str, msgspec.Raw] | list[msgspec.Raw])
-    return bool(top) and not (isinstance(top, dict) and "images" in top)
+    return read_ground_truth(json_text(to_scene_graph(dataset), name_or_path)), dataset.has_own_ids

@@ -52,7 +52,7 @@ def _write(
 ) -> None:
     import jinja2
 
-    from relation_det.inference.graph import SceneGraph
+    from relation_det.postprocess.graph import SceneGraph
     from relation_det.visualization.picture import draw_graph, encode_picture
 
     names = [f"sample_{number:02}.jpg" for number in range(1, samples + 1)]

@@ -9,7 +9,7 @@ import yaml
 from relation_det.config.files import load_config, packaged_config
 from relation_det.data.builtin import BUILTIN
 from relation_det.engine.trainer import RelationTrainer
-from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.meta_arch.model import build_relation_model
 from tests.tiny import REDUCED, VOCABULARY, random_sample
 
 ROOT = packaged_config("")

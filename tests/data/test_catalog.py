@@ -75,7 +75,6 @@ def test_a_file_is_cached_until_it_changes(tmp_path):
     [
         ([{"image": "a.jpg", "annotation_id": 1}], "JSON-MIN"),
         ([{"image_id": 1, "predicate_scores": []}], "holds predictions"),
-        ({k: v for k, v in scene_graph().items() if "rel" not in k}, "plain COCO"),
         ({"a.jpg": []}, "needs objects.json"),
         (["person"], "no annotation format"),
         ([], "lists no images"),

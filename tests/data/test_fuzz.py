@@ -17,7 +17,7 @@ from relation_det.data.pictures import picture_size, read_picture
 from relation_det.data.problems import find_problems
 from relation_det.data.video import read_video, read_video_frame
 from relation_det.data.writer import to_scene_graph
-from relation_det.metrics.truth import read_truth
+from relation_det.metrics.ground_truth import read_ground_truth
 from relation_det.workflows.inspect_summary import summarise, summary_text
 from tests.data import builders
 from tests.data.builders import arrow, region, task, write_json
@@ -80,7 +80,7 @@ def use(path):
     dataset = read_annotation_file(path, skip_dangling=True)
     summary_text(summarise("", dataset, find_problems(dataset)))
     try:
-        read_truth(to_scene_graph(dataset, path.parent))
+        read_ground_truth(to_scene_graph(dataset, path.parent))
     except InputError as error:
         pytest.fail(f"the file loads, but its conversion does not: {error}")
 

@@ -10,7 +10,7 @@ from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
 from relation_det.data.loader import build_train_loader
 from relation_det.data.mapper import RelationMapper
-from relation_det.data.sampler import LaneSampler, find_clips, share_of_clips
+from relation_det.data.sampler import BatchSlotSampler, find_clips, share_of_clips
 from relation_det.data.vocabulary import Vocabulary
 
 clip_lists = st.lists(st.integers(1, 9), min_size=1, max_size=12).map(
@@ -20,7 +20,7 @@ clip_lists = st.lists(st.integers(1, 9), min_size=1, max_size=12).map(
 
 def batches(clips, size, steps, **options):
     is_wide = [len(clip) % 2 == 0 for clip in clips]
-    return list(islice(LaneSampler(clips, is_wide, size, seed=3, **options), steps))
+    return list(islice(BatchSlotSampler(clips, is_wide, size, seed=3, **options), steps))
 
 
 def test_photos_are_clips_of_one_frame():
@@ -42,13 +42,13 @@ def test_each_lane_plays_whole_clips_in_order(clips, size):
 @given(clip_lists, st.integers(0, 20))
 def test_resuming_and_splitting_over_processes_give_the_same_batches(clips, step):
     whole = batches(clips, 3, 25)
-    part = batches(clips, 3, 25 - step, first_step=step, lanes=slice(1, None, 2))
+    part = batches(clips, 3, 25 - step, first_step=step, slots=slice(1, None, 2))
     assert part == [batch[1::2] for batch in whole[step:]]
 
 
 def test_photos_are_shown_equally_often_in_batches_of_one_orientation():
     photos = [range(n, n + 1) for n in range(23)]
-    drawn = list(islice(LaneSampler(photos, [n < 7 for n in range(23)], 4, seed=0), 23 * 5))
+    drawn = list(islice(BatchSlotSampler(photos, [n < 7 for n in range(23)], 4, seed=0), 23 * 5))
     assert all(len({draw.record < 7 for draw in batch}) == 1 for batch in drawn)
     shown = Counter(draw.record for batch in drawn for draw in batch)
     assert len(shown) == 23 and set(shown.values()) <= {19, 20, 21}

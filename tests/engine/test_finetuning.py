@@ -15,9 +15,10 @@ from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper
 from relation_det.engine.run import evaluate_only
 from relation_det.engine.trainer import RelationTrainer
-from relation_det.modeling.backbones.trunk import STRIDE, TrunkOutput
+from relation_det.modeling.backbones.frozen import STRIDE, FrozenOutput
 from relation_det.modeling.boxes import from_corners
-from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.layers.tokens import DetrOutput
+from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.modeling.pretrained import initialize
 from tests.tiny import VOCABULARY
 
@@ -50,8 +51,8 @@ def test_the_cache_is_used_until_the_photo_a_setting_or_a_weight_changes(
 ):
     first, second = load_dataset(drawn).records[:2]
     record = {**first, "file_name": shutil.copy(first["file_name"], tmp_path)}
-    runs, run_trunk = [], model.run_trunk
-    monkeypatch.setattr(model, "run_trunk", lambda image: runs.append(1) or run_trunk(image))
+    runs, run_frozen = [], model.run_frozen
+    monkeypatch.setattr(model, "run_frozen", lambda image: runs.append(1) or run_frozen(image))
 
     def computes(*overrides):
         runs.clear()
@@ -89,19 +90,19 @@ def test_features_boxes_and_detections_are_augmented_alike(tmp_path, seed):
     features[0, 9:15, 10:14] = 1
     box = [10 * 2, 9 * 2, 14 * 2, 15 * 2]  # in a photo of 64 x 48
     detections = from_corners(torch.tensor([box]) / torch.tensor([64, 48] * 2))
-    trunk = TrunkOutput(features, detections, torch.zeros(1, 92), torch.zeros(1, 256))
+    frozen = FrozenOutput(features, DetrOutput(detections, torch.zeros(1, 92), torch.zeros(1, 256)))
     cfg = config("dds", tmp_path, "MODEL.RELATION.TRUNK.CHANNEL_DROPOUT", 0)
-    mapper = FeatureMapper(cfg, lambda record: trunk, vocabulary=VOCABULARY)
+    mapper = FeatureMapper(cfg, lambda record: frozen, vocabulary=VOCABULARY)
     annotations = [{"bbox": box, "bbox_mode": 0, "category_id": 0}]
     np.random.seed(seed)
     sample = mapper({"width": 64, "height": 48, "annotations": annotations, "relations": []})
-    rows, columns = (sample["trunk"].features[0] > 0.5).nonzero().T.numpy()
+    rows, columns = (sample["frozen"].features[0] > 0.5).nonzero().T.numpy()
     cells = sample["instances"].gt_boxes.tensor / STRIDE
     lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
     assert cells[0].tolist() == pytest.approx(lit, abs=0.6)
     torch.testing.assert_close(
-        sample["trunk"].boxes,
-        from_corners(cells / torch.tensor(sample["trunk"].features.shape[:0:-1] * 2)),
+        sample["frozen"].detr.boxes,
+        from_corners(cells / torch.tensor(sample["frozen"].features.shape[:0:-1] * 2)),
     )
 
 
@@ -113,7 +114,11 @@ def test_a_finetuned_model_predicts_from_pixels_what_it_scored_from_the_cache(
     settings = ["DATASETS.TRAIN", data, "DATASETS.TEST", data, "SOLVER.MAX_ITER", 3]
     cfg = config(name, tmp_path, *settings, "OUTPUT_DIR", tmp_path / "run")
     trainer = RelationTrainer(cfg)
-    assert trainer.train() == evaluate_only(cfg)
+    trainer.train()
+    rows = (tmp_path / "run/inference/predictions.json").read_bytes()
+    shutil.rmtree(tmp_path / "run/inference")
+    evaluate_only(cfg)
+    assert (tmp_path / "run/inference/predictions.json").read_bytes() == rows
     assert trainer.model.vocabulary == Vocabulary.of([load_dataset(data)])
     row = json.loads((tmp_path / "run/inference/predictions.json").read_text())[0]
     predictor = Predictor(tmp_path / "run/model_final.pth", min_score=0)
@@ -138,9 +143,9 @@ def test_the_cache_knows_the_architecture_and_its_own_damage(model, drawn, tmp_p
 def test_a_detection_that_the_crop_removes_has_no_score(tmp_path, monkeypatch):
     boxes, logits = torch.tensor([[0.1, 0.1, 0.1, 0.1], [0.7, 0.7, 0.2, 0.2]]), torch.zeros(2, 92)
     logits[:, 1] = torch.tensor([9.0, 5.0])
-    trunk = TrunkOutput(torch.zeros(1, 20, 20), boxes, logits, torch.zeros(2, 256))
-    mapper = FeatureMapper(config("dds", tmp_path), lambda record: trunk, vocabulary=VOCABULARY)
+    frozen = FrozenOutput(torch.zeros(1, 20, 20), DetrOutput(boxes, logits, torch.zeros(2, 256)))
+    mapper = FeatureMapper(config("dds", tmp_path), lambda record: frozen, vocabulary=VOCABULARY)
     monkeypatch.setattr(mapper, "_random_crop", lambda grid: (grid // 2, grid // 2))
-    cropped = mapper({"width": 64, "height": 64, "annotations": [], "relations": []})["trunk"]
-    scores = cropped.logits.softmax(-1)[:, :-1].amax(-1)
+    cropped = mapper({"width": 64, "height": 64, "annotations": [], "relations": []})["frozen"]
+    scores = cropped.detr.logits.softmax(-1)[:, :-1].amax(-1)
     assert scores.tolist() == [0, logits[1].softmax(-1)[1]]

@@ -102,13 +102,13 @@ def test_shared_files_hold_no_absolute_path(arguments, drawn, tmp_path, monkeypa
 
 
 def test_scoring_and_float32_switch_tf32_off(arguments, drawn, tmp_path, monkeypatch):
-    allowed, forward = [], RelationModel.forward
+    allowed, forward = [], RelationModel.predict
 
     def watched(model, batch):
         allowed.append(torch.backends.cudnn.allow_tf32)
         return forward(model, batch)
 
-    monkeypatch.setattr(RelationModel, "forward", watched)
+    monkeypatch.setattr(RelationModel, "predict", watched)
     assert main(arguments(tmp_path, *SHORT)) == 0
     Predictor(tmp_path / "model_final.pth", float32=True)(drawn.with_name("pictures"))
     assert allowed == [False] * 30 and torch.backends.cudnn.allow_tf32

@@ -9,7 +9,7 @@ from relation_det.cli.main import main
 from relation_det.cli.status import exit_status
 from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
-from relation_det.engine.step import split_into_passes
+from relation_det.engine.step import split_into_micro_batches
 from relation_det.engine.testing import WithVideoState
 from relation_det.engine.trainer import RelationTrainer
 from relation_det.modeling import load_model
@@ -24,7 +24,7 @@ def test_a_run_ends_with_a_model_that_predicts_the_same(arguments, drawn, tmp_pa
     trainer = trainer_of(arguments(tmp_path))
     trainer.train()
     stored = torch.load(tmp_path / "model_final.pth", weights_only=True)
-    assert stored["format_version"] == 1
+    assert stored["format_version"] == 2
     assert stored["config"]["MODEL"]["META_ARCHITECTURE"] == "PST"
     assert stored["vocabulary"]["thing_classes"] == load_dataset(drawn).thing_classes
     torch.testing.assert_close(
@@ -62,7 +62,7 @@ def test_passes_add_up_to_the_same_step(arguments, tmp_path):
         settings += ["MODEL.RELATION.DROPOUT", 0, "INPUT.MIN_SIZE_TRAIN", [64]]
         trainer = trainer_of(arguments(tmp_path, *settings))
         batch = next(iter(trainer.loader))
-        assert len(split_into_passes(batch, megapixels)) == (1 if megapixels == 1 else 3)
+        assert len(split_into_micro_batches(batch, megapixels)) == (1 if megapixels == 1 else 3)
         trainer.step(batch)
         gradients.append([one.grad for one in trainer.step.parameters])
     torch.testing.assert_close(*gradients, atol=1e-6, rtol=1e-3)

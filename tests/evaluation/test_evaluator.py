@@ -8,8 +8,9 @@ import torch
 from detectron2.structures import Boxes, Instances
 
 from relation_det.evaluation import RelationEvaluator
-from relation_det.evaluation.rows import prediction_rows
 from relation_det.metrics import PROTOCOLS, InputError, evaluate
+from relation_det.postprocess.rows import prediction_rows
+from relation_det.structures import Relations
 from relation_det.utils.names import ids_by_name
 from tests.metrics.scenes import (
     HORSE,
@@ -85,7 +86,7 @@ def test_the_written_file_scores_as_all_the_models_triplets_do(tmp_path, protoco
 def test_a_dense_output_becomes_a_few_hundred_triplets():
     relations = model_output(scene(), [row(*RIDER)] * 400)["relations"]
     relations.predicate_scores = torch.rand(400, 70, generator=torch.Generator().manual_seed(0))
-    arguments = relations, 0, [10, 11, 12], list(range(70))
+    arguments = Relations.from_instances(relations, "abc"), 0, [10, 11, 12], list(range(70))
     assert 100 <= sum(len(entry.predicate_ids) for entry in prediction_rows(*arguments)) <= 400
     with_scored = prediction_rows(*arguments, scored_triplets=[(10, 5, 11)])
     assert sum(5 in entry.predicate_ids for entry in with_scored) == 400

@@ -11,8 +11,8 @@ from PIL import Image
 
 from relation_det.cli.main import main
 from relation_det.data.mapper import prepare_picture
+from relation_det.inference.export import OUTPUTS
 from relation_det.modeling import load_model
-from relation_det.modeling.pairs import Pairs
 from tests.tiny import VOCABULARY, random_sample, save_model, tiny_model
 
 ONE_LAYER = ["MODEL.PST.DECODER_LAYERS", 1, "MODEL.DDS.OBJECT_DECODER_LAYERS", 1]
@@ -21,7 +21,8 @@ ONE_LAYER = ["MODEL.PST.DECODER_LAYERS", 1, "MODEL.DDS.OBJECT_DECODER_LAYERS", 1
 @pytest.fixture(scope="module", params=["vrd/pst_R_50", "vrd/dds_R_50", "quick/dds_video_tiny"])
 def exported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
-    factor = ["MODEL.RELATION.DUPLICATE_FACTOR", 0.3] * request.param.startswith("quick")
+    factor = ["MODEL.RELATION.DUPLICATE_FACTOR", 0.3, "MODEL.RELATION.SEEDING.SHARED_BOXES", True]
+    factor *= request.param.startswith("quick")
     weights = save_model(tiny_model(request.param, *ONE_LAYER, *factor), folder / "model.pth")
     assert main(["export", "--weights", str(weights), "--output", str(folder / "m.onnx")]) == 0
     return load_model(weights, "cpu"), folder / "m.onnx"
@@ -37,7 +38,7 @@ def test_onnx_runtime_agrees_with_pytorch_over_five_frames(exported, size):
         image = random_sample(frame, size)["image"]
         [expected] = model([{"image": image, "height": 1, "width": 1, **ours}])
         got = session.run(None, {"image": image.permute(1, 2, 0).numpy(), **theirs})
-        for name, values in zip(Pairs._fields, got, strict=False):
+        for name, values in zip(OUTPUTS, got, strict=False):
             field = expected["relations"].get(name)
             np.testing.assert_allclose(values, getattr(field, "tensor", field), atol=1e-3)
         if model.state_shape:

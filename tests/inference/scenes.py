@@ -15,6 +15,7 @@ from detectron2.config import get_cfg
 from detectron2.structures import Boxes, Instances
 from PIL import Image
 
+from relation_det.structures import Relations
 from relation_det.weights.provenance import Provenance
 
 RED, GREEN, BLUE = (220, 20, 20), (20, 220, 20), (20, 20, 220)
@@ -85,7 +86,10 @@ class BlockModel:
         )
         self.inputs, self.provenance = [], Provenance()
 
-    def __call__(self, batch):
+    def require_mode(self, has_boxes):
+        assert not has_boxes
+
+    def predict(self, batch):
         [given] = batch
         self.inputs.append(given)
         image = given["image"].float()
@@ -100,8 +104,9 @@ class BlockModel:
             (s, a, o, b, [0.9 * (a[2] < b[0]), 0.2 * (a[3] < b[1])])
             for (s, a), (o, b) in permutations(blocks.items(), 2)
         ]
-        state = given.get("state", torch.zeros(1)) + 1
-        return [{"relations": make_pairs(rows, (given["height"], given["width"])), "state": state}]
+        pairs = make_pairs(rows, (given["height"], given["width"]))
+        state = (given["state"] or 0) + 1
+        return [Relations.from_instances(pairs, self.vocabulary.thing_classes)], [state]
 
 
 def scene_graph_file(path, images, relations=(), things=("blue", "red", "green")):

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from relation_det.data.dataset import RelationDataset
-from relation_det.inference.graph import SceneGraph
 from relation_det.inference.merging import build_graph
+from relation_det.postprocess.graph import SceneGraph
 from tests.inference.scenes import make_pairs, vocabulary
 
 NAMES = vocabulary(["person", "horse", "hat"], ["ride", "wear"])

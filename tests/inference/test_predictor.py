@@ -86,7 +86,7 @@ def test_state_runs_through_a_video_and_no_further(blocks, tmp_path):
     save(tmp_path / "3.png")
     save(tmp_path / "4.png")
     Predictor(fps=None)(tmp_path)
-    assert [int(given.get("state", 0)) for given in blocks.inputs] == [0, 1, 0, 1, 0, 0]
+    assert [given["state"] or 0 for given in blocks.inputs] == [0, 1, 0, 1, 0, 0]
 
 
 def test_the_rate_picks_frames_by_time(blocks, tmp_path):
@@ -108,7 +108,7 @@ def test_a_files_frames_run_in_order_whatever_order_it_lists_them_in(blocks, tmp
 def test_iterating_reads_little_ahead_and_leaves_no_thread(blocks, tmp_path, monkeypatch):
     predictor, prepared, threads = Predictor(fps=None), [], threading.active_count()
     prepare = predictor._prepare
-    monkeypatch.setattr(predictor, "_prepare", lambda rgb: prepared.append(1) or prepare(rgb))
+    monkeypatch.setattr(predictor, "_prepare", lambda one: prepared.append(1) or prepare(one))
     graphs = predictor.iterate(write_video(tmp_path / "a.mp4", passing_block(12)))
     next(graphs)
     graphs.close()

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
-from relation_det.inference.graph import Entity, Relation, SceneGraph
-from relation_det.inference.tracking import LOST_AFTER_FRAMES, Tracker, find_intervals
+from relation_det.inference.tracking import find_intervals
+from relation_det.postprocess.graph import Entity, Relation, SceneGraph
+from relation_det.postprocess.tracking import LOST_AFTER_FRAMES, Tracker
 
 TABLE = Entity(9, "table", (0, 200, 400, 300))
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relation_det.metrics import PROTOCOLS, analyze, evaluate
+from relation_det.metrics.evaluation import score
 from relation_det.metrics.failures import find_failures
-from relation_det.metrics.scoring import score
 from tests.metrics import plain_scorer
 from tests.metrics.scenes import (
     FAR,

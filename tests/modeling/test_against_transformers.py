@@ -11,8 +11,8 @@ from relation_det.data.mapper import prepare_picture
 from relation_det.data.pictures import read_picture
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.modeling.layers.deformable import DeformableAttention
-from relation_det.modeling.layers.tokens import Tokenizer
-from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.layers.tokens import InputProjection
+from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.modeling.pretrained import initialize
 from relation_det.weights.class_names import COCO_CLASSES
 
@@ -39,15 +39,15 @@ def test_detr_weights_give_detr_outputs(detr, vrd_small):
     assert ((pairs.object_classes == 0) & (pairs.object_scores > 0.9)).any()
 
 
-@pytest.mark.parametrize("box_anchors", [False, True])
-def test_deformable_attention_in_value_and_gradient(box_anchors):
+@pytest.mark.parametrize("reference_boxes", [False, True])
+def test_deformable_attention_in_value_and_gradient(reference_boxes):
     torch.manual_seed(0)
     width, heads, levels, points, shapes = 32, 4, 3, 4, [(9, 7), (5, 4), (1, 2)]
     config = DeformableDetrConfig(d_model=width, num_feature_levels=levels)
     reference = theirs.DeformableDetrMultiscaleDeformableAttention(config, heads, points)
     for parameter in reference.parameters():
         torch.nn.init.normal_(parameter, std=0.3)  # many samples fall beyond the edges
-    ours = DeformableAttention(width, heads, levels, points, box_anchors)
+    ours = DeformableAttention(width, heads, levels, points, reference_boxes)
 
     def in_our_order(offsets):
         return offsets.unflatten(0, (-1, 2)).transpose(0, 1).flatten(0, 1)
@@ -62,17 +62,23 @@ def test_deformable_attention_in_value_and_gradient(box_anchors):
         own.data = arrange(twin.data)
         pairs.append((own, twin, arrange))
 
-    tokens = Tokenizer([width] * levels, width)([torch.randn(2, width, *shape) for shape in shapes])
+    tokens = InputProjection([width] * levels, width)(
+        [torch.randn(2, width, *shape) for shape in shapes]
+    )
     features = tokens.features.detach().requires_grad_()
     query = torch.randn(2, 11, width, requires_grad=True)
-    anchors = torch.rand(2, 11, 4 if box_anchors else 2, requires_grad=True)
-    inputs = [features, query, anchors]
-    result = ours(query, tokens._replace(features=features), anchors.repeat(1, 1, 1 + box_anchors))
+    reference_points = torch.rand(2, 11, 4 if reference_boxes else 2, requires_grad=True)
+    inputs = [features, query, reference_points]
+    result = ours(
+        query,
+        tokens._replace(features=features),
+        reference_points.repeat(1, 1, 1 + reference_boxes),
+    )
     sizes = torch.tensor(shapes)
     expected = reference(
         query,
         encoder_hidden_states=features,
-        reference_points=anchors[:, :, None].expand(-1, -1, levels, -1),
+        reference_points=reference_points[:, :, None].expand(-1, -1, levels, -1),
         spatial_shapes=sizes,
         spatial_shapes_list=shapes,
         level_start_index=F.pad(sizes.prod(1).cumsum(0), (1, -1)),

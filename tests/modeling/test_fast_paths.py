@@ -65,7 +65,7 @@ def test_a_step_on_another_device_waits_only_for_the_matcher(name, monkeypatch):
     for first in (True, False):
         about = {"starts_clip": first, "file_name": ""}
         step([random_sample(0) | about, random_sample(1, (48, 80)) | about])
-    assert len(copies) == 2 * (1 + len(model.objective.detectors))
+    assert len(copies) == 2 * (1 + len(model.criterion.detectors))
     assert all(one.grad is not None for one in learning)
 
 

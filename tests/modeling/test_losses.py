@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from torchvision import ops
 
 from relation_det.modeling import boxes
-from relation_det.modeling.losses.criterion import match_queries
 from relation_det.modeling.losses.targets import TargetBuilder, Targets, Totals
+from relation_det.modeling.matcher import HungarianMatcher
 from tests.tiny import VOCABULARY, random_sample, tiny_model
 
 GOLDEN_NAMES = {
@@ -26,7 +26,7 @@ GOLDEN_NAMES = {
 def test_configured_as_qpic_we_give_its_matches_and_losses(shared, number):
     case = json.loads((shared / "golden/loss/qpic.json").read_text())["cases"][number]
     one_subject = msgspec.structs.replace(VOCABULARY, triplet_counts=[(0, 0, 1, 1)])
-    terms = tiny_model("hico/qpic_R_50", vocabulary=one_subject).objective.pair_terms
+    terms = tiny_model("hico/qpic_R_50", vocabulary=one_subject).criterion.pair_terms
     outputs, values = {}, {}
     for name, (output, target, dtype) in GOLDEN_NAMES.items():
         outputs[name] = torch.tensor(case[output])[None]
@@ -35,7 +35,7 @@ def test_configured_as_qpic_we_give_its_matches_and_losses(shared, number):
         values[name] = pad_sequence([*own, torch.zeros(1, *row, dtype=dtype)], True)[:-1]
     counts = [len(one["object_classes"]) for one in case["targets"]]
 
-    match = match_queries(terms, outputs, Targets(values, counts))
+    match = HungarianMatcher(terms)(outputs, Targets(values, counts))
     for picture, expected in enumerate(case["matches"]):
         assert match.query[match.picture == picture].tolist() == expected["queries"]
         assert match.target[match.picture == picture].tolist() == expected["targets"]

@@ -1,4 +1,4 @@
-"""What must hold for both papers' models, with learnt and with seeded queries."""
+"""What must hold for both papers' models, in one stage and in two."""
 
 import msgspec
 import pytest
@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from detectron2.structures import Instances
 
 from relation_det.modeling.attention_maps import attention_maps
+from relation_det.modeling.layers.tokens import ImageFeatures
 from tests.tiny import MODELS, VOCABULARY, random_sample, tiny_model
 
 
@@ -34,10 +35,12 @@ def test_padding_beside_the_features_changes_nothing(model):
     ]
     padded = [F.pad(level, (0, 5, 0, 2), value=7.0) for level in maps]
     extents = [torch.tensor([size], device=model.device).float() for size in sizes]
-    alone = model.reader(model.network(model.tokenizer(maps)))
-    beside = model.reader(model.network(model.tokenizer(padded, extents)))
+
+    def read(*features):
+        return model.readout(model.network(ImageFeatures(model.input_projection(*features))), 0)
+
+    alone, beside, unmasked = read(maps), read(padded, extents), read(padded)
     torch.testing.assert_close(beside, alone, atol=1e-4, rtol=1e-4)
-    unmasked = model.reader(model.network(model.tokenizer(padded)))
     assert not torch.allclose(unmasked.predicate_scores, alone.predicate_scores, atol=1e-4)
 
 
@@ -82,7 +85,7 @@ def test_parts_of_a_batch_add_up_to_the_whole(model):
         random_sample(1, relations=[]),
         random_sample(2, relations=[(1, 0, 0)]),
     ]
-    totals = model.objective.targets.totals(batch)
+    totals = model.criterion.targets.totals(batch)
     parts = [model([sample], totals) for sample in batch]
     whole = model(batch)
     torch.testing.assert_close({name: sum(part[name] for part in parts) for name in whole}, whole)
@@ -139,7 +142,7 @@ def test_a_single_subject_class_is_given_and_invalid_triplets_are_masked():
 def test_combined_inference_averages_parts_and_sum():
     def read(mode):
         model = tiny_model("vrd/pst_R_50", "MODEL.PST.INFERENCE", mode).eval()
-        return model.reader(model.run_network([random_sample(0)])).predicate_scores
+        return model.readout(model.run_network([random_sample(0)]), 0).predicate_scores
 
     assert not torch.allclose(read("part"), read("sum"))
     torch.testing.assert_close(read("combined"), (read("part") + read("sum")) / 2)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.font_manager import findSystemFonts
 
-from relation_det.inference.graph import Entity, Relation, SceneGraph
+from relation_det.postprocess.graph import Entity, Relation, SceneGraph
 from relation_det.visualization.attention import draw_attention
 from relation_det.visualization.diagram import draw_diagram
 from relation_det.visualization.layout import lay_out

@@ -15,7 +15,7 @@ from relation_det.config.files import load_config, packaged_config
 from relation_det.data import hico_vocabulary as hico
 from relation_det.data.pictures import read_picture
 from relation_det.modeling import load_model
-from relation_det.modeling.meta_arch import build_relation_model
+from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.modeling.pretrained import initialize
 from relation_det.weights.hub import weights_file
 from tests.tiny import VOCABULARY, random_sample, save_model, tiny_model
@@ -36,7 +36,7 @@ def test_dds_takes_all_that_detr_has(detr, hub_weights):
     assert all(
         any(p in name for p in ("temporal", "predicate_class", "content")) for name in report.new
     )
-    classes = model.network.branches["object"].heads["object_class"][0].weight
+    classes = model.network.decoder.branches["object"].heads["object_class"][0].weight
     person, horse, nothing = hub_weights["class_labels_classifier.weight"][[1, 19, 91]]
     assert classes[0].equal(person) and classes[1].equal(horse) and classes[3].equal(nothing)
     assert "encoders.relation (96)" in str(report)
@@ -67,7 +67,7 @@ def test_fine_tuning_finds_its_classes_by_name(tmp_path):
     model = tiny_model("vrd/pst_R_50", vocabulary=vocabulary)
     report = initialize(model, str(save_model(earlier, tmp_path / "earlier.pth")))
     now, before = (
-        one.network.heads["object"]["object_class"][0].weight for one in (model, earlier)
+        one.network.decoder.heads["object"]["object_class"][0].weight for one in (model, earlier)
     )
     assert now[[0, 2, 4]].equal(before[[2, 0, 3]])
     assert all("triplet_class" in name for name in report.new)
@@ -146,7 +146,7 @@ def test_a_checkpoint_runs_no_code(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda stored: stored.update(format_version=2), "Upgrade"),
+        (lambda stored: stored.update(format_version=3), "Upgrade"),
         (lambda stored: stored.pop("vocabulary"), "damaged"),
         (lambda stored: stored["model"].popitem(), "absent in the file"),
         (lambda stored: stored.pop("format_version"), "not a checkpoint of"),
@@ -189,7 +189,7 @@ def test_class_embeddings_follow_their_names(tmp_path):
     vocabulary = msgspec.structs.replace(VOCABULARY, thing_classes=["hat", "cow", "person"])
     second = tiny_model("quick/pst_tiny", vocabulary=vocabulary)
     initialize(second, str(save_model(first, tmp_path / "first.pth")))
-    old, new = (model.network.seeder.class_embedding.weight for model in (first, second))
+    old, new = (model.network.entities.class_embedding.weight for model in (first, second))
     assert new[:, [0, 2]].equal(old[:, [2, 0]])
 
 

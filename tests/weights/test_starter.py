@@ -10,7 +10,7 @@ from relation_det.data.mapper import prepare_picture
 from relation_det.data.pictures import read_picture
 from relation_det.data.writer import write_scene_graph
 from relation_det.demo.run import show_starter
-from relation_det.weights.starter import TRAINED_PART
+from relation_det.weights.starter import TRAINED_PARTS
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def starter(detr):
 
 
 def test_it_is_small():
-    assert TRAINED_PART.stat().st_size <= 15e6
+    assert sum(part.stat().st_size for part in TRAINED_PARTS.values()) <= 10e6
 
 
 def test_it_sees_what_a_person_wears(starter):
@@ -38,7 +38,7 @@ def test_it_refuses_to_be_scored_on_photos_that_it_learnt_from(detr, vrd_small, 
     scoring = ["train", "--config-file", "finetune/pst_R_50.yaml", "--eval-only"]
     for command in (
         ["predict", renamed, "--output", str(tmp_path / "out")],
-        [*scoring, "MODEL.WEIGHTS", "starter", "DATASETS.TEST", "vrd_test"],
+        [*scoring, "MODEL.WEIGHTS", "starter", "DATASETS.TEST", "vrd_val"],
     ):
         assert main(command) == 2
         assert "must not be scored" in capsys.readouterr().err

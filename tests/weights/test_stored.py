@@ -44,7 +44,7 @@ def test_bfloat16_finds_the_same_relation(clips, monkeypatch):
     model.cfg.SOLVER.AMP.ENABLED = True
     monkeypatch.setattr("relation_det.modeling.load_model", lambda *_: model)
     monkeypatch.setattr(
-        "relation_det.inference.predictor.mixed_precision_type", lambda _: torch.bfloat16
+        "relation_det.runtimes.pytorch.mixed_precision_type", lambda _: torch.bfloat16
     )
     found = []
     for float32 in (True, False):

@@ -12,9 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from detectron2.checkpoint import DetectionCheckpointer
+from detectron2.modeling import build_model
 
 from relation_det import Predictor
 from relation_det.cli.main import main
+from relation_det.config.files import load_config
 from relation_det.inference.inputs import find_inputs
 from relation_det.weights.sources import read_trained
 
@@ -28,7 +31,11 @@ def run(request, tmp_path, monkeypatch):
     if request.param == "finetuned":
         request.getfixturevalue("detr")
         stored, starter = torch.load("finetuned/model_0000030.pth"), read_trained("starter").weights
-        stored["model"] |= {k: v for k, v in starter.items() if k.startswith("backbone.")}
+        stored["model"] |= {
+            k.replace("input_projection", "tokenizer"): v
+            for k, v in starter.items()
+            if k.startswith("backbone.")
+        }
         torch.save(stored, "finetuned/model_0000030.pth")
     return Path(request.param)
 
@@ -38,13 +45,11 @@ def assert_as_stored(run, name, tolerance):
     predictions = Predictor(run / f"{name}.pth", "cpu").run(find_inputs([data]).clips)
     expected = json.loads((run / "best_pairs.json").read_text())[name]
     for prediction, rows in zip(predictions, expected, strict=True):
-        pairs = prediction.pairs
-        scores, predicates = pairs.predicate_scores.max(1)
-        scores = scores * pairs.subject_scores * pairs.object_scores
-        classes = pairs.subject_classes, predicates, pairs.object_classes
-        found = np.column_stack(
-            [*classes, scores, pairs.subject_boxes.tensor, pairs.object_boxes.tensor]
-        )
+        relations, things = prediction.relations, prediction.relations.detections
+        (subjects, objects), predicates = relations.pairs.T, relations.predicate_scores
+        classes = things.labels[subjects], predicates.argmax(1), things.labels[objects]
+        scores = relations.pair_scores() * predicates.max(1)
+        found = np.column_stack([*classes, scores, things.boxes[subjects], things.boxes[objects]])
         for row in rows[:4]:  # nearly equal scores may change places
             close = np.isclose(found, row, tolerance, [0] * 4 + [50 * tolerance] * 8)
             assert close.all(1).any(), row
@@ -62,3 +67,10 @@ def test_it_resumes_to_the_model_that_it_would_have_become(run):
     assert (run / "config.yaml.earlier").read_bytes() == config
     assert (run / "metrics.json").read_bytes().startswith(losses)
     assert main([*command, "--eval-only"]) == 0
+
+
+def test_detectron2s_own_checkpointer_loads_it(run):
+    weights = run / "model_0000030.pth"
+    model = build_model(load_config(run / "config.yaml", ["MODEL.WEIGHTS", weights]))
+    DetectionCheckpointer(model).load(str(weights))
+    torch.testing.assert_close(model.state_dict(), read_trained(weights).weights)

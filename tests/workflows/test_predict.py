@@ -12,6 +12,7 @@ from relation_det.cli.main import main
 from relation_det.data.catalog import load_dataset
 from relation_det.inference.label_studio import to_task
 from relation_det.metrics import evaluate
+from relation_det.structures import Relations
 from relation_det.utils.output_folder import LEDGER
 from tests.data.builders import region, write_json
 from tests.inference.scenes import (
@@ -171,14 +172,14 @@ def test_the_ledger_of_a_received_folder_cannot_delete_files_outside_it(tmp_path
 def test_ctrl_c_keeps_what_was_finished(tmp_path, out, monkeypatch):
     save(tmp_path / "in/a.png")
     write_video(tmp_path / "in/b.mp4", passing_block(12), fps=5)
-    run_model = BlockModel.__call__
+    run_model = BlockModel.predict
 
     def interrupted(model, batch):
         if len(model.inputs) == 4:
             raise KeyboardInterrupt  # not the signal, which a background job ignores
         return run_model(model, batch)
 
-    monkeypatch.setattr(BlockModel, "__call__", interrupted)
+    monkeypatch.setattr(BlockModel, "predict", interrupted)
     assert predict(tmp_path / "in", out) == 130
     assert [row["image_id"] for row in read(out / "predictions.json")] == [1, 2, 3, 4]
     assert names_in(out) == ["a.png", "b.mp4", "b.mp4", "b.mp4"]
@@ -243,7 +244,7 @@ def test_a_rerun_that_reads_nothing_keeps_the_earlier_results(tmp_path, out):
 
 
 def test_sigterm_keeps_what_was_finished(tmp_path, out, monkeypatch):
-    run_model = BlockModel.__call__
+    run_model = BlockModel.predict
 
     def terminated(model, batch):
         if len(model.inputs) == 2:
@@ -251,7 +252,7 @@ def test_sigterm_keeps_what_was_finished(tmp_path, out, monkeypatch):
             signal.raise_signal(signal.SIGTERM)
         return run_model(model, batch)
 
-    monkeypatch.setattr(BlockModel, "__call__", terminated)
+    monkeypatch.setattr(BlockModel, "predict", terminated)
     assert predict(write_video(tmp_path / "a.mp4", passing_block(9), fps=5), out) == 130
     assert names_in(out) == ["a.mp4"] * 2
     assert not list(out.rglob("*.partial"))
@@ -291,10 +292,11 @@ def test_saved_rows_are_right_under_a_protocol_chosen_later(tmp_path, out, monke
     """The true triplet ranks below 300 others, where no recall looks."""
     rows = [(1, (n, 0, 160, 9), 1, RED_BOX, [0.9, 0.9]) for n in range(150)]
     pairs = make_pairs([*rows, (0, RED_BOX, 2, BLUE_BOX, [0.1, 0.0])], (120, 160))
-    monkeypatch.setattr(BlockModel, "__call__", lambda *_: [{"relations": pairs}])
+    relations = Relations.from_instances(pairs, ["red", "green", "blue"])
+    monkeypatch.setattr(BlockModel, "predict", lambda *_: ([relations], None))
     images = [{"id": 1, "file_name": save(tmp_path / "a.png").name}]
-    relations = [(1, "red", RED_BOX, "Left_Of", "blue", BLUE_BOX)]
-    truth = scene_graph_file(tmp_path / "truth.json", images, relations)
+    labels = [(1, "red", RED_BOX, "Left_Of", "blue", BLUE_BOX)]
+    truth = scene_graph_file(tmp_path / "truth.json", images, labels)
     assert predict(truth if labelled else scene_graph_file(tmp_path / "a.json", images), out) == 0
     assert evaluate("hico", truth, out / "predictions.json")["default/full"] == 100
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from relation_det.data.dataset import Record, RelationDataset
-from relation_det.data.readers.common import annotation, blame, ids_from_one
+from relation_det.data.readers.common import annotation, blame, ids_from_one, read_lines
 from relation_det.data.readers.safe_pickle import as_list, read_pickle
 from relation_det.utils.errors import InputError
 
@@ -28,7 +28,7 @@ def read_action_genome(folder: Path, sgdet: bool = False) -> dict[str, RelationD
     for name in (OBJECT_FILE, PERSON_FILE, *NAME_FILES):
         if not (folder / name).is_file():
             raise InputError(f"{folder} lacks {name}. Put all Action Genome's annotations there.")
-    things, predicates = (_read_names(folder / name) for name in NAME_FILES)
+    things, predicates = (read_lines(folder / name) for name in NAME_FILES)
     if len(predicates) != len(GROUPS):
         raise InputError(
             f"{folder / NAME_FILES[1]} has {len(predicates)} names, not Action Genome's "
@@ -100,14 +100,6 @@ def read_action_genome(folder: Path, sgdet: bool = False) -> dict[str, RelationD
         is_benchmark=True,
     )
     return {split: replace(empty, records=records) for split, records in splits.items()}
-
-
-def _read_names(path: Path) -> list[str]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from None
-    return [line.strip() for line in lines if line.strip()]
 
 
 def _video_and_number(key: str) -> tuple[str, int]:

@@ -54,6 +54,15 @@ def annotation(category: int, box: Sequence[float]) -> dict[str, Any]:
     return {"bbox": list(box), "bbox_mode": XYXY_ABS, "category_id": category}
 
 
+def read_lines(path: Path) -> list[str]:
+    """Those that are not empty."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from None
+    return [line.strip() for line in lines if line.strip()]
+
+
 def ids_from_one(names: Sequence[str]) -> list[int]:
     """Ids for a format that has none of its own. SGG-Benchmark takes id 0 for background."""
     return list(range(1, len(names) + 1))

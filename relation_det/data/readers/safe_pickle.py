@@ -45,13 +45,15 @@ class PickledArray:
     def __setstate__(self, state: tuple) -> None:
         self._state = state[-4:]
 
-    def tolist(self) -> list:
+    def numpy(self) -> np.ndarray:
         shape, dtype, fortran, data = self._state
-        if 0 in shape:
-            return []
+        return dtype.decode(data).reshape(shape, order="F" if fortran else "C")
+
+    def tolist(self) -> list:
+        shape, *_, data = self._state
         if len(data) > 8 * _MOST_NUMBERS:
             raise ValueError(f"an array has over {_MOST_NUMBERS:,} numbers")
-        return dtype.decode(data).reshape(shape, order="F" if fortran else "C").tolist()
+        return [] if 0 in shape else self.numpy().tolist()
 
 
 def _as_bytes(data: bytes | str = b"", encoding: str = "latin1") -> bytes:

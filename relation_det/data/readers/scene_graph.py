@@ -41,6 +41,10 @@ def read_scene_graph_file(path: Path, text: JsonText) -> RelationDataset:
                 "category_id": thing_at[box.category_id],
             }
         )
+        if box.score is not None:
+            boxes[-1]["score"] = box.score
+        if isinstance(box.track_id, int) and box.track_id >= 0:
+            boxes[-1]["track_id"] = box.track_id
     for relation, owner, s, o in zip(
         graph.rel_annotations,
         links.relation_image.tolist(),

@@ -7,10 +7,12 @@ from relation_det.modeling.layers.tokens import Tokens
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, d_model: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+        self.query, self.key, self.value, self.output = (
+            nn.Linear(d_model, d_model) for _ in range(4)
+        )
         for layer in (self.query, self.key, self.value, self.output):
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.bias)
@@ -32,19 +34,21 @@ class Attention(nn.Module):
 class SelfAttention(Attention):
     """Queries attend to each other. As in DETR, positions enter queries and keys, not values."""
 
-    def forward(self, content: Tensor, position: Tensor) -> Tensor:
+    def forward(self, content: Tensor, position: Tensor, mask: Tensor | None) -> Tensor:
         placed = content + position
-        return self.attend(placed, placed, content, None)
+        return self.attend(placed, placed, content, None if mask is None else mask[:, None, None])
 
 
 class DenseTokenAttention(Attention):
-    """Queries attend to every token of the picture, so they need no anchors."""
+    """Queries attend to every token of the picture, so they need no reference_points."""
 
-    def forward(self, query: Tensor, tokens: Tokens, anchors: Tensor | None) -> Tensor:
+    def forward(self, query: Tensor, tokens: Tokens, reference_points: Tensor | None) -> Tensor:
         mask = None if tokens.padding is None else ~tokens.padding[:, None, None]
         return self.attend(query, tokens.features + tokens.position, tokens.features, mask)
 
-    def attention_map(self, query: Tensor, tokens: Tokens, anchors: Tensor | None) -> Tensor:
+    def attention_map(
+        self, query: Tensor, tokens: Tokens, reference_points: Tensor | None
+    ) -> Tensor:
         """Where `forward` looks in an unpadded picture: (B, Q, h, w), summing to 1."""
         queries = self._split(self.query(query))
         keys = self._split(self.key(tokens.features + tokens.position))

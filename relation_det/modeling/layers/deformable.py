@@ -12,22 +12,22 @@ from relation_det.modeling.layers.tokens import Tokens
 class DeformableAttention(nn.Module):
     """Each query reads a few points per head and level, at learnt offsets from its anchor.
 
-    An anchor is a point (x, y), with offsets counted in cells. With `box_anchors` it is two
+    An anchor is a point (x, y), with offsets counted in cells. With `reference_boxes` it is two
     boxes (cx, cy, w, h): the points are spread along the way from the first box to the second,
     and offsets are counted in box sizes.
     """
 
     def __init__(
-        self, width: int, heads: int, levels: int, points: int, box_anchors: bool = False
+        self, d_model: int, heads: int, levels: int, points: int, reference_boxes: bool = False
     ) -> None:
         super().__init__()
         self.layout = (heads, levels, points)
-        self.box_anchors = box_anchors
+        self.reference_boxes = reference_boxes
         self.sample = sample_levels
-        self.offsets = nn.Linear(width, heads * levels * points * 2)
-        self.weights = nn.Linear(width, heads * levels * points)
-        self.value = nn.Linear(width, width)
-        self.output = nn.Linear(width, width)
+        self.offsets = nn.Linear(d_model, heads * levels * points * 2)
+        self.weights = nn.Linear(d_model, heads * levels * points)
+        self.value = nn.Linear(d_model, d_model)
+        self.output = nn.Linear(d_model, d_model)
         for parameter in (self.offsets.weight, *self.weights.parameters()):
             nn.init.zeros_(parameter)
         for layer in (self.value, self.output):
@@ -38,7 +38,7 @@ class DeformableAttention(nn.Module):
     def _first_offsets(self) -> Tensor:
         heads, levels, points = self.layout
         head, point = torch.arange(heads)[:, None], torch.arange(points)
-        if self.box_anchors:
+        if self.reference_boxes:
             # Each head is a ring, from the centre of the box out to its edge.
             turns, radius = (point + head / heads) / points, head * points / heads
         else:
@@ -48,30 +48,34 @@ class DeformableAttention(nn.Module):
         offsets = direction / direction.abs().amax(-1, keepdim=True) * radius[..., None]
         return offsets.permute(2, 0, 1)[:, :, None].repeat(1, 1, levels, 1)
 
-    def _where(self, query: Tensor, tokens: Tokens, anchors: Tensor) -> tuple[Tensor, Tensor]:
+    def _where(
+        self, query: Tensor, tokens: Tokens, reference_points: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The `cells` (B, Q, 2, K) and `weights` (B, Q, K) of `sample_levels`."""
         heads, levels, points = self.layout
         offsets = self.offsets(query).float().unflatten(-1, (2, -1))
         weights = self.weights(query).float().unflatten(-1, (heads, -1)).softmax(-1).flatten(2)
         extents = per_sample(tokens.extents.mT, heads, points)[:, None]
-        anchors = anchors[..., None]
-        if not self.box_anchors:
-            return torch.addcmul(offsets, anchors, extents), weights
+        reference_points = reference_points[..., None]
+        if not self.reference_boxes:
+            return torch.addcmul(offsets, reference_points, extents), weights
         steps = torch.linspace(0, 1, points, device=query.device).repeat(heads * levels)
-        first, second = anchors.chunk(2, 2)
+        first, second = reference_points.chunk(2, 2)
         centres, sizes = (first + (second - first) * steps).chunk(2, 2)
         return (centres + offsets * sizes / (2 * points)) * extents, weights
 
-    def forward(self, query: Tensor, tokens: Tokens, anchors: Tensor) -> Tensor:
-        """(B, Q, D) from queries (B, Q, D) and their anchors, (B, Q, 2) or (B, Q, 8)."""
+    def forward(self, query: Tensor, tokens: Tokens, reference_points: Tensor) -> Tensor:
+        """(B, Q, D) from queries (B, Q, D) and their reference_points, (B, Q, 2) or (B, Q, 8)."""
         values = tokens.without_padding(self.value(tokens.features))
         values = values.unflatten(-1, (self.layout[0], -1))
-        return self.output(self.sample(values, tokens.shapes, *self._where(query, tokens, anchors)))
+        return self.output(
+            self.sample(values, tokens.shapes, *self._where(query, tokens, reference_points))
+        )
 
-    def attention_map(self, query: Tensor, tokens: Tokens, anchors: Tensor) -> Tensor:
+    def attention_map(self, query: Tensor, tokens: Tokens, reference_points: Tensor) -> Tensor:
         """Where `forward` looks in an unpadded picture: (B, Q, h, w) at the finest level."""
         heads, _, points = self.layout
-        cells, weights = self._where(query, tokens, anchors)
+        cells, weights = self._where(query, tokens, reference_points)
         fractions = cells / per_sample(tokens.extents.mT, heads, points)[:, None]
         height, width = tokens.shapes[0]
         column = (fractions[:, :, 0] * width).long().clamp(0, width - 1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from relation_det.modeling.layers.transformer import mlp
@@ -15,6 +16,9 @@ Outputs = dict[str, Tensor]
 
 # Where heads start: nearly every label is false, and nearly every token background.
 RARE_LOGIT, BACKGROUND_LOGIT = math.log(0.01 / 0.99), 4.0
+NAME_SIZE = 384
+# Adam moves each of a row's many inputs alike, which would be too fast at full size.
+NAME_GAIN = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Heads(nn.ModuleDict):
     """
 
     def __init__(
-        self, names: list[str], width: int, labels: LabelSpace, residual: frozenset[str]
+        self, names: list[str], d_model: int, labels: LabelSpace, residual: frozenset[str]
     ) -> None:
         super().__init__()
         self.residual = residual
@@ -48,7 +52,9 @@ class Heads(nn.ModuleDict):
             if name == "subject_class" and labels.fixed_subject:
                 continue
             is_box = name.endswith("_box")
-            head = mlp(width, width, width, 4) if is_box else mlp(width, labels.logits(name))
+            head = (
+                mlp(d_model, d_model, d_model, 4) if is_box else mlp(d_model, labels.logits(name))
+            )
             last = cast(nn.Linear, head[-1])
             if name in residual:
                 for parameter in last.parameters():
@@ -71,3 +77,30 @@ class Heads(nn.ModuleDict):
                     logits = logits + priors[name]
                 outputs[name] = logits.sigmoid() if name.endswith("_box") else logits
         return outputs
+
+
+class NamedClassifier(nn.Module):
+    """A linear layer whose rows follow from text embeddings of the classes' names, plus what each
+    class learns for itself. So a class with few examples, or none, starts near its like."""
+
+    names: Tensor
+
+    def __init__(self, d_model: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("names", torch.zeros(classes, NAME_SIZE))
+        self.from_name = nn.Linear(NAME_SIZE, d_model + 1, bias=False)
+        self.weight = nn.Parameter(torch.zeros(classes, d_model))
+        self.bias = nn.Parameter(torch.zeros(classes))
+
+    def forward(self, embedding: Tensor) -> Tensor:
+        rows = self.from_name(self.names) * NAME_GAIN
+        return F.linear(embedding, self.weight + rows[:, :-1], self.bias + rows[:, -1])
+
+
+class NamedHeads(Heads):
+    """Of the given heads, only the predicate's, and that by name."""
+
+    def __init__(self, names: list[str], d_model: int, labels: LabelSpace) -> None:
+        super().__init__([], d_model, labels, frozenset())
+        if "predicate_class" in names:
+            self["predicate_class"] = NamedClassifier(d_model, labels.predicates)

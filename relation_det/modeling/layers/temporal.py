@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from relation_det.modeling.layers.attention import Attention
-from relation_det.modeling.layers.transformer import LayerShape, Residual, feedforward, mlp
+from relation_det.modeling.layers.transformer import Residual, TransformerConfig, feedforward, mlp
 
 # Boxes are fractions of the picture, and move a few hundredths from frame to frame.
 MOTION_SCALE = 20.0
@@ -19,10 +19,10 @@ class _AttentionToPast(Attention):
 class _Motion(nn.Module):
     """Finds each pair of boxes in the frame before, and embeds how it has moved since."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, d_model: int) -> None:
         super().__init__()
         self.log_sharpness = nn.Parameter(torch.tensor(40.0).log())
-        self.embed = nn.Sequential(mlp(MOTION_FEATURES, width, width), nn.LayerNorm(width))
+        self.embed = nn.Sequential(mlp(MOTION_FEATURES, d_model, d_model), nn.LayerNorm(d_model))
 
     def forward(self, boxes: Tensor, past_boxes: Tensor) -> tuple[Tensor, Tensor]:
         """From pairs (B, M, 8): the embedding (B, M, D) and an attention bias (B, M, M)."""
@@ -47,13 +47,13 @@ class TemporalDecoder(nn.Module):
     by their boxes.
     """
 
-    def __init__(self, shape: LayerShape, layers: int, follow_boxes: bool = False) -> None:
+    def __init__(self, config: TransformerConfig, layers: int, follow_boxes: bool = False) -> None:
         super().__init__()
-        self.motion = _Motion(shape.width) if follow_boxes else None
+        self.motion = _Motion(config.d_model) if follow_boxes else None
         self.attentions = nn.ModuleList(
-            Residual(_AttentionToPast(shape.width, shape.heads), shape) for _ in range(layers)
+            Residual(_AttentionToPast(config.d_model, config.heads), config) for _ in range(layers)
         )
-        self.feedforwards = nn.ModuleList(feedforward(shape) for _ in range(layers))
+        self.feedforwards = nn.ModuleList(feedforward(config) for _ in range(layers))
 
     def forward(
         self,

@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-class Detections(NamedTuple):
-    """What a frozen DETR found."""
+class DetrOutput(NamedTuple):
+    """What a frozen DETR found in one picture; or, with a leading B, in a batch."""
 
-    boxes: Tensor  # (B, 100, 4)
-    logits: Tensor  # (B, 100, 92)
-    embeddings: Tensor  # (B, 100, 256)
+    boxes: Tensor  # (100, 4): (cx, cy, w, h), as fractions of the picture
+    logits: Tensor  # (100, 92), by COCO id
+    embeddings: Tensor  # (100, 256)
 
 
 class Tokens(NamedTuple):
@@ -26,8 +26,6 @@ class Tokens(NamedTuple):
     shapes: list[tuple[int, int]]  # (height, width) of each level
     extents: Tensor  # (B, levels, 2): how many of each level's columns and rows are picture
     padding: Tensor | None  # (B, N), true beside the picture; None where there is none
-    detections: Detections | None = None
-    thumbnail: Tensor | None = None  # (B, 3, h, w): the normalised picture, with no padding
 
     def levels(self, values: Tensor) -> tuple[Tensor, ...]:
         """Cut (B, N, ...) into one piece per level."""
@@ -36,6 +34,23 @@ class Tokens(NamedTuple):
     def without_padding(self, values: Tensor) -> Tensor:
         """(B, N, C) with zeros beside the picture, which is what lies beyond a map's edge."""
         return values if self.padding is None else values.masked_fill(self.padding[..., None], 0)
+
+    def sample(self, values: Tensor, points: Tensor) -> Tensor:
+        """The finest level's `values` (B, h * w, C) at points (B, M, K, 2) -> (B, M, K, C)"""
+        if self.padding is not None:
+            values = values.masked_fill(self.levels(self.padding)[0][..., None], 0)
+        level = values.mT.unflatten(-1, self.shapes[0]).float()
+        filled = self.extents[:, 0] / whole_extent(level).flip(-1)
+        seen = F.grid_sample(level, 2 * points * filled[:, None, None] - 1, align_corners=False)
+        return seen.movedim(1, -1)
+
+
+class ImageFeatures(NamedTuple):
+    """All that a network is shown of a batch of pictures."""
+
+    tokens: Tokens
+    thumbnail: Tensor | None = None  # (B, 3, h, w): the normalised pictures, with no padding
+    detr: DetrOutput | None = None
 
 
 def stack_padded(maps: Sequence[Tensor], multiple: int = 0) -> tuple[Tensor, Tensor | None]:
@@ -68,7 +83,7 @@ def _grid(columns: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
     return x.flatten(1, 2), y.flatten(1, 2)
 
 
-class Tokenizer(nn.Module):
+class InputProjection(nn.Module):
     """Projects feature maps to one width and adds where each cell lies.
 
     With `normalize`, each token is normalised alone. Deformable DETR's group norm would let the
@@ -102,7 +117,7 @@ class Tokenizer(nn.Module):
         source = projected[-1]
         for layer in self.coarser:
             if padded:
-                source = source * ~_beside(source, sizes[-1])[:, None]
+                source = source * ~_padding_mask(source, sizes[-1])[:, None]
             source = layer(source)
             projected.append(source)
             sizes.append((sizes[-1] / 2).ceil())
@@ -124,7 +139,7 @@ class Tokenizer(nn.Module):
             centres.append(torch.cat([x, y], -1))
         padding = None
         if padded:
-            masks = map(_beside, projected, sizes)
+            masks = map(_padding_mask, projected, sizes)
             padding = torch.cat([mask.flatten(1) for mask in masks], 1)
         return Tokens(
             torch.cat(features, 1),
@@ -142,7 +157,7 @@ def whole_extent(level: Tensor) -> Tensor:
     return torch.stack([ones * level.shape[2], ones * level.shape[3]], -1)
 
 
-def _beside(level: Tensor, extent: Tensor) -> Tensor:
+def _padding_mask(level: Tensor, extent: Tensor) -> Tensor:
     """(B, h, w), true for the cells of `level` that are padding."""
     rows, columns = (torch.arange(n, device=level.device) for n in level.shape[-2:])
     return (rows >= extent[:, :1])[:, :, None] | (columns >= extent[:, 1:])[:, None]

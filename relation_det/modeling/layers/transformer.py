@@ -13,10 +13,10 @@ from relation_det.modeling.layers.tokens import Tokens
 
 
 @dataclass(frozen=True)
-class LayerShape:
+class TransformerConfig:
     """The sizes that the layers of one network share. The defaults are DETR's."""
 
-    width: int = 256
+    d_model: int = 256
     heads: int = 8
     feedforward: int = 2048
     dropout: float = 0.1
@@ -24,10 +24,12 @@ class LayerShape:
     levels: int = 1
     points: int = 4
 
-    def token_attention(self, box_anchors: bool = False) -> nn.Module:
+    def token_attention(self, reference_boxes: bool = False) -> nn.Module:
         if not self.deformable:
-            return DenseTokenAttention(self.width, self.heads)
-        return DeformableAttention(self.width, self.heads, self.levels, self.points, box_anchors)
+            return DenseTokenAttention(self.d_model, self.heads)
+        return DeformableAttention(
+            self.d_model, self.heads, self.levels, self.points, reference_boxes
+        )
 
 
 class _OnRows(nn.Sequential):
@@ -48,29 +50,34 @@ def mlp(*widths: int) -> nn.Sequential:
 class Residual(nn.Module):
     """norm(skip + dropout(inner(*arguments)))"""
 
-    def __init__(self, inner: nn.Module, shape: LayerShape) -> None:
+    def __init__(self, inner: nn.Module, config: TransformerConfig) -> None:
         super().__init__()
         self.inner = inner
-        self.dropout = nn.Dropout(shape.dropout)
-        self.norm = nn.LayerNorm(shape.width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.norm = nn.LayerNorm(config.d_model)
 
     def forward(self, skip: Tensor, *arguments: object) -> Tensor:
         return self.norm(skip + self.dropout(self.inner(*arguments)))
 
 
-def feedforward(shape: LayerShape) -> Residual:
-    return Residual(mlp(shape.width, shape.feedforward, shape.width), shape)
+def feedforward(config: TransformerConfig) -> Residual:
+    return Residual(mlp(config.d_model, config.feedforward, config.d_model), config)
 
 
 class QueryAttention(Residual):
     """Self-attention within each row of queries (..., Q, D)."""
 
-    def __init__(self, shape: LayerShape) -> None:
-        super().__init__(SelfAttention(shape.width, shape.heads), shape)
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__(SelfAttention(config.d_model, config.heads), config)
 
-    def forward(self, content: Tensor, position: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(  # type: ignore[override]
+        self, content: Tensor, position: Tensor, mask: Tensor | None = None
+    ) -> Tensor:
+        """`mask` (..., Q) is false for padding."""
         rows = content.flatten(0, -3)
-        return super().forward(rows, rows, position.flatten(0, -3)).view(content.shape)
+        if mask is not None:  # a row that is all padding needs something to attend to
+            mask = (mask | ~mask.any(-1, keepdim=True)).flatten(0, -2)
+        return super().forward(rows, rows, position.flatten(0, -3), mask).view(content.shape)
 
     def across_roles(self, content: Tensor, position: Tensor) -> Tensor:
         """Self-attention among the roles of each relation in (B, roles, M, D)."""
@@ -78,10 +85,10 @@ class QueryAttention(Residual):
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, shape: LayerShape) -> None:
+    def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.attention = Residual(shape.token_attention(), shape)
-        self.feedforward = feedforward(shape)
+        self.attention = Residual(config.token_attention(), config)
+        self.feedforward = feedforward(config)
 
     def forward(self, tokens: Tokens) -> Tokens:
         features = tokens.features
@@ -92,8 +99,8 @@ class EncoderLayer(nn.Module):
 class Encoder(nn.Sequential):
     """Tokens -> Tokens"""
 
-    def __init__(self, shape: LayerShape, layers: int) -> None:
-        super().__init__(*(EncoderLayer(shape) for _ in range(layers)))
+    def __init__(self, config: TransformerConfig, layers: int) -> None:
+        super().__init__(*(EncoderLayer(config) for _ in range(layers)))
 
 
 class DecoderLayer(nn.Module):
@@ -103,41 +110,58 @@ class DecoderLayer(nn.Module):
     `factorized`, first those of one relation and then those of one role (PST, eq. 16 and 17).
     """
 
-    def __init__(self, shape: LayerShape, factorized: bool = False, box_anchors: bool = False):
+    def __init__(
+        self, config: TransformerConfig, factorized: bool = False, reference_boxes: bool = False
+    ):
         super().__init__()
-        self.intra_relation = QueryAttention(shape) if factorized else None
-        self.self_attention = QueryAttention(shape)
-        self.cross_attention = Residual(shape.token_attention(box_anchors), shape)
-        self.feedforward = feedforward(shape)
+        self.intra_relation = QueryAttention(config) if factorized else None
+        self.self_attention = QueryAttention(config)
+        self.cross_attention = Residual(config.token_attention(reference_boxes), config)
+        self.feedforward = feedforward(config)
 
     def forward(
-        self, content: Tensor, position: Tensor, tokens: Tokens, anchors: Tensor | None
+        self,
+        content: Tensor,
+        position: Tensor,
+        tokens: Tokens,
+        reference_points: Tensor | None,
+        mask: Tensor | None = None,
     ) -> Tensor:
-        """`content`, `position` and the result are (B, roles, M, D); anchors (B, roles, M, .)."""
+        """`content`, `position` and the result are (B, roles, M, D); `reference_points` are
+        (B, roles, M, .). `mask` (B, M) is false for queries that are padding."""
         roles = content.shape[1]
+        mask = None if mask is None else mask[:, None].expand(-1, roles, -1)
         if self.intra_relation is not None and roles > 1:
             content = self.intra_relation.across_roles(content, position)
-            content = self.self_attention(content, position).flatten(1, 2)
+            content = self.self_attention(content, position, mask).flatten(1, 2)
         else:
-            content = self.self_attention(content.flatten(1, 2), position.flatten(1, 2))
-        anchors = None if anchors is None else anchors.flatten(1, 2)
-        content = self.cross_attention(content, content + position.flatten(1, 2), tokens, anchors)
+            mask = None if mask is None else mask.flatten(1)
+            content = self.self_attention(content.flatten(1, 2), position.flatten(1, 2), mask)
+        reference_points = None if reference_points is None else reference_points.flatten(1, 2)
+        content = self.cross_attention(
+            content, content + position.flatten(1, 2), tokens, reference_points
+        )
         return self.feedforward(content, content).unflatten(1, (roles, -1))
 
 
 class Decoder(nn.Module):
-    def __init__(self, layers: Iterable[DecoderLayer], width: int) -> None:
+    def __init__(self, layers: Iterable[DecoderLayer], d_model: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
-        self.norm = nn.LayerNorm(width)
+        self.norm = nn.LayerNorm(d_model)
 
     def forward(
-        self, content: Tensor, position: Tensor, tokens: Tokens, anchors: Tensor | None
+        self,
+        content: Tensor,
+        position: Tensor,
+        tokens: Tokens,
+        reference_points: Tensor | None,
+        mask: Tensor | None = None,
     ) -> Tensor:
         """The embeddings (L, B, roles, M, D) after each layer."""
         embeddings = []
         for layer in self.layers:
-            content = layer(content, position, tokens, anchors)
+            content = layer(content, position, tokens, reference_points, mask)
             embeddings.append(content)
         return self.read_out(embeddings)
 

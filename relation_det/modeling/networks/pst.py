@@ -1,21 +1,22 @@
 """Part-and-Sum Transformers (Dong et al., 2021)."""
 
+from collections.abc import Callable, Mapping
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from relation_det.modeling.layers.heads import Heads, LabelSpace, Outputs
+from relation_det.modeling.layers.heads import Heads, Outputs
 from relation_det.modeling.layers.queries import LearnedQueries, Queries
 from relation_det.modeling.layers.tokens import Tokens
 from relation_det.modeling.layers.transformer import (
     Decoder,
     DecoderLayer,
-    LayerShape,
     QueryAttention,
+    TransformerConfig,
     mlp,
 )
-from relation_det.modeling.networks.seeding import SeededQueries
+from relation_det.modeling.networks.pair_proposals import PairProposals, ProposalQueries
 
 PARTS = ["subject", "predicate", "object"]
 ROLES = {"composite": [*PARTS, "sum"], "tensor": PARTS, "vector": ["sum"]}
@@ -30,9 +31,9 @@ HEADS_OF_ROLE["sum"] = [name for role in PARTS for name in HEADS_OF_ROLE[role]]
 class SumInteraction(nn.Module):
     """Each part gains the sum, and the sum gains all parts (eq. 3). On (B, 4, M, D)."""
 
-    def __init__(self, shape: LayerShape) -> None:
+    def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.part_norm, self.sum_norm = nn.LayerNorm(shape.width), nn.LayerNorm(shape.width)
+        self.part_norm, self.sum_norm = nn.LayerNorm(config.d_model), nn.LayerNorm(config.d_model)
 
     def forward(self, content: Tensor, position: Tensor) -> Tensor:
         parts = self.part_norm(content[:, :3] + content[:, 3:])
@@ -42,9 +43,9 @@ class SumInteraction(nn.Module):
 class AttentionInteraction(nn.Module):
     """Self-attention among a relation's four queries (table 2). On (B, 4, M, D)."""
 
-    def __init__(self, shape: LayerShape) -> None:
+    def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.attention = QueryAttention(shape)
+        self.attention = QueryAttention(config)
 
     def forward(self, content: Tensor, position: Tensor) -> Tensor:
         return self.attention.across_roles(content, position)
@@ -62,19 +63,19 @@ class PartAndSumDecoder(nn.Module):
 
     def __init__(
         self,
-        shape: LayerShape,
+        config: TransformerConfig,
         layers: int,
         roles: list[str],
         streams: str = "independent",
         factorized: bool = True,
         interaction: str = "sum",
-        box_anchors: bool = False,
+        reference_boxes: bool = False,
     ) -> None:
         super().__init__()
 
         def decoder(factorized: bool) -> Decoder:
-            stack = [DecoderLayer(shape, factorized, box_anchors) for _ in range(layers)]
-            return Decoder(stack, shape.width)
+            stack = [DecoderLayer(config, factorized, reference_boxes) for _ in range(layers)]
+            return Decoder(stack, config.d_model)
 
         composite = roles == ROLES["composite"]
         self.decoders = nn.ModuleList([decoder(factorized and len(roles) > 1)])
@@ -84,7 +85,7 @@ class PartAndSumDecoder(nn.Module):
         self.streams = [slice(0, 3), slice(3, 4)] if apart else [slice(None)]
         interacts = composite and interaction != "none"
         self.interactions = nn.ModuleList(
-            INTERACTIONS[interaction](shape) for _ in range(layers if interacts else 0)
+            INTERACTIONS[interaction](config) for _ in range(layers if interacts else 0)
         )
         self.depth = layers
 
@@ -95,8 +96,10 @@ class PartAndSumDecoder(nn.Module):
         for depth in range(self.depth):
             decoded = []
             for decoder, roles in zip(decoders, self.streams, strict=False):
-                content, position, anchors, _ = queries.of_roles(roles)
-                decoded.append(decoder.layers[depth](content, position, tokens, anchors))
+                content, position, reference_points, _, mask = queries.of_roles(roles)
+                decoded.append(
+                    decoder.layers[depth](content, position, tokens, reference_points, mask)
+                )
             content = torch.cat(decoded, 1)
             if self.interactions:
                 content = self.interactions[depth](content, queries.position)
@@ -109,48 +112,44 @@ class PartAndSumDecoder(nn.Module):
         return torch.cat(embeddings, 2)
 
 
-class PSTNetwork(nn.Module):
-    """Tokens -> the outputs of equations 4 and 5.
+class PSTDecoder(nn.Module):
+    """Encoded tokens -> the outputs of equations 4 and 5.
 
     The part queries give `subject_class`, `subject_box`, `object_class`, `object_box`,
     `predicate_class` and `region_box`. The sum query gives the same, prefixed `sum_`. In training,
     the three parts together give `triplet_class` and `triplet_box`.
     """
 
+    state_shape = None
+
     def __init__(
         self,
-        encoder: nn.Module,
-        queries: LearnedQueries | SeededQueries,
-        decoder: PartAndSumDecoder,
+        queries: LearnedQueries | ProposalQueries,
+        layers: PartAndSumDecoder,
         roles: list[str],
-        width: int,
-        labels: LabelSpace,
+        d_model: int,
+        make_heads: Callable[[list[str]], Heads],
         triplet_types: int = 0,
-        seeder: nn.Module | None = None,
         token_repeats: int = 1,
     ) -> None:
         super().__init__()
-        self.encoder, self.seeder, self.queries, self.decoder = encoder, seeder, queries, decoder
-        self.roles = roles
-        self.token_repeats = token_repeats
-        self.heads = nn.ModuleDict(
-            {role: Heads(HEADS_OF_ROLE[role], width, labels, queries.prior_names) for role in roles}
-        )
-        self.triplet_class = nn.Linear(3 * width, triplet_types + 1) if triplet_types else None
-        self.triplet_box = mlp(3 * width, width, width, 4) if triplet_types else None
+        self.queries, self.layers = queries, layers
+        self.roles, self.token_repeats = roles, token_repeats
+        self.heads = nn.ModuleDict({role: make_heads(HEADS_OF_ROLE[role]) for role in roles})
+        self.triplet_class = nn.Linear(3 * d_model, triplet_types + 1) if triplet_types else None
+        self.triplet_box = mlp(3 * d_model, d_model, d_model, 4) if triplet_types else None
 
-    def forward(self, tokens: Tokens, state: None = None) -> Outputs:
-        tokens = self.encoder(tokens)
-        seeds, outputs = None, Outputs()
-        if self.seeder is not None:
-            seeds, outputs = self.seeder(tokens)
+    def forward(
+        self, encoded: Mapping[str, Tokens], proposals: PairProposals | None, state: None = None
+    ) -> Outputs:
+        tokens, outputs = encoded["object"], Outputs()
         if self.token_repeats > 1:  # for table 7's wide vector queries
             tokens = tokens._replace(
                 features=tokens.features.repeat(1, 1, self.token_repeats),
                 position=tokens.position.repeat(1, 1, self.token_repeats),
             )
-        queries = self.queries(tokens, seeds)
-        embeddings = self.decoder(queries, tokens).unbind(2)
+        queries = self.queries(tokens, proposals)
+        embeddings = self.layers(queries, tokens).unbind(2)
         for role, embedding, priors in zip(self.roles, embeddings, queries.priors, strict=True):
             prefix = "sum_" if role == "sum" else ""
             outputs |= {prefix + k: v for k, v in self.heads[role](embedding, priors).items()}
@@ -162,7 +161,7 @@ class PSTNetwork(nn.Module):
 
     def attention_roles(self) -> list[tuple[Decoder, list[str]]]:
         """Each decoder, with the roles of the queries that it is called on."""
-        decoders = cast(list[Decoder], list(self.decoder.decoders))
+        decoders = cast(list[Decoder], list(self.layers.decoders))
         if len(decoders) == 1:
             return [(decoders[0], self.roles)]
         return [(decoders[0], PARTS), (decoders[1], ["sum"])]

@@ -1,16 +1,17 @@
 """The results that programs read, written as the predictions arrive."""
 
 from contextlib import ExitStack
+from itertools import starmap
 from pathlib import Path
 
 import msgspec
 
-from relation_det.evaluation.row_maker import RowMaker
 from relation_det.inference.inputs import Clip, common_folder
 from relation_det.inference.label_studio import labelling_setup, to_task
 from relation_det.inference.predictor import Prediction
 from relation_det.inference.tracking import IntervalFinder
 from relation_det.metrics.schema import Category, PredictionRow
+from relation_det.postprocess.row_maker import RowMaker
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import relative_path
 from relation_det.utils.json_list import json_list
@@ -40,12 +41,11 @@ class DataFiles:
     def __init__(
         self, folder: OutputFolder, clips: list[Clip], row_maker: RowMaker, label_studio: bool
     ) -> None:
-        names, classes = planned(clips, label_studio), row_maker.classes
-        categories = {
-            "categories": [*map(Category, classes.thing_ids, classes.thing_classes)],
-            "rel_categories": [*map(Category, classes.predicate_ids, classes.predicate_classes)],
-        }
-        around = {"graphs.json": (msgspec.json.encode(categories)[:-1] + b',"images":', b"}")}
+        names = planned(clips, label_studio)
+        self._folder, self._row_maker = folder, row_maker
+        # The classes come last, since a detector may bring new ones at any picture.
+        around: dict[str, tuple] = {"graphs.json": (b'{"images":', self._categories)}
+        self._class_names: dict[str, None] = {}
         self._files = ExitStack()
         enter = self._files.enter_context
         self._lists = {
@@ -54,9 +54,6 @@ class DataFiles:
             if name.endswith(".json")
         }
         if label_studio:
-            known = row_maker.vocabulary
-            setup = labelling_setup(known.thing_classes, known.predicate_classes)
-            folder.write("label_studio.xml", setup.encode())
             # Label Studio serves files only from a folder below its document root.
             self._photo_folder = common_folder(clips).name
         self._video: Clip | None = None
@@ -76,10 +73,23 @@ class DataFiles:
         elif "label_studio" in self._lists:
             picture = Path(self._photo_folder, clip.name).as_posix()
             self._lists["label_studio"].extend([to_task(graph, picture)])
+            self._class_names |= dict.fromkeys(prediction.relations.detections.class_names)
 
     def close(self) -> None:
         with self._files:
             self._finish_video()
+        if "label_studio" in self._lists:
+            predicates = self._row_maker.vocabulary.predicate_classes
+            setup = labelling_setup([*filter(None, self._class_names)], predicates)
+            self._folder.write("label_studio.xml", setup.encode())
+
+    def _categories(self) -> bytes:
+        tables = {
+            "categories": self._row_maker.things,
+            "rel_categories": self._row_maker.predicates,
+        }
+        listed = {name: [*starmap(Category, table.items())] for name, table in tables.items()}
+        return b"," + msgspec.json.encode(listed)[1:]
 
     def _finish_video(self) -> None:
         if video := self._video:

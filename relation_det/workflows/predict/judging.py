@@ -6,13 +6,13 @@ import numpy as np
 
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.writer import to_scene_graph
-from relation_det.inference.graph import Relation, SceneGraph
 from relation_det.metrics.failures import find_failures
 from relation_det.metrics.overlaps import pair_overlap
 from relation_det.metrics.precision import PrecisionProtocol
 from relation_det.metrics.protocols import find_protocol
 from relation_det.metrics.schema import PredictionRow
-from relation_det.utils.names import ids_by_name
+from relation_det.postprocess.graph import Relation, SceneGraph
+from relation_det.utils.names import plain_name, predicate_key
 
 _SAME_BOX = 0.5
 
@@ -44,8 +44,15 @@ def are_in(truth: SceneGraph, graph: SceneGraph) -> list[bool]:
         return np.array(ends, float).reshape(-1, 2, 4).transpose(1, 0, 2)
 
     def same_names(a: Relation, b: Relation) -> bool:
-        names = [(each.subject.name, each.predicate, each.object.name) for each in (a, b)]
-        return all(ids_by_name([x], [y], [1]) == [1] for x, y in zip(*names, strict=True))
+        first, second = (
+            (
+                plain_name(one.subject.name),
+                predicate_key(one.predicate),
+                plain_name(one.object.name),
+            )
+            for one in (a, b)
+        )
+        return first == second
 
     fits = pair_overlap(*boxes(graph)[:, :, None], *boxes(truth)[:, None]) >= _SAME_BOX
     return [

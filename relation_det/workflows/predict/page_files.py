@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from relation_det.inference.graph import SceneGraph
 from relation_det.inference.inputs import Clip, Inputs
-from relation_det.inference.merging import build_graph
-from relation_det.inference.predictor import Prediction, Predictor
+from relation_det.inference.predictor import Prediction
 from relation_det.inference.settings import FPS
 from relation_det.inference.tracking import IntervalFinder
 from relation_det.metrics.schema import PredictionRow
+from relation_det.postprocess.graph import SceneGraph
+from relation_det.postprocess.graph_builder import GraphBuilder
 from relation_det.utils.files import printable
 from relation_det.utils.json_list import JsonList
 from relation_det.utils.output_folder import OutputFolder
@@ -59,9 +59,14 @@ class PageFiles:
     """Takes a run's predictions in order. `notes` are read when the page is written, at the end."""
 
     def __init__(
-        self, folder: OutputFolder, inputs: Inputs, predictor: Predictor, notes: list[str]
+        self,
+        folder: OutputFolder,
+        inputs: Inputs,
+        graphs: GraphBuilder,
+        fps: float | None,
+        notes: list[str],
     ) -> None:
-        self._folder, self._predictor, self._notes = folder, predictor, notes
+        self._folder, self._graphs, self._fps, self._notes = folder, graphs, fps or FPS, notes
         self._numbers = {clip: number for number, clip in enumerate(inputs.clips, start=1)}
         has_truth = inputs.dataset and any(each["relations"] for each in inputs.dataset.records)
         self._truth = inputs.dataset if has_truth else None
@@ -72,7 +77,7 @@ class PageFiles:
     def add(
         self, prediction: Prediction, rows: list[PredictionRow], maps: dict[str, Any] | None
     ) -> None:
-        clip, frame, pairs, graph = prediction
+        clip, frame, relations, graph = prediction
         picture = fit_for_viewing(frame.rgb)
         if clip is not self._clip:
             self._start(clip)
@@ -97,7 +102,7 @@ class PageFiles:
             entry.triplets[words] = max(entry.triplets.get(words, 0), round(relation.score, 4))
         if not clip.is_video:
             most = max(SLIDER_RELATIONS, len(graph))
-            graph = build_graph(pairs, self._predictor.vocabulary, 0, most)
+            graph = self._graphs(relations, 0, most)
         details |= self._describe(graph, frame.record, rows)
         self._frames.extend([details])
         self._frame_count += 1
@@ -121,7 +126,6 @@ class PageFiles:
             lambda: script.write(b"], %b);\n" % msgspec.json.encode(self._finder.intervals))
         )
         if clip.is_video:
-            self._fps = self._predictor.fps or FPS
             self._add_plain, self._add_annotated = (
                 enter(video_writer(enter(self._folder.open(name)), self._fps))
                 for name in (self._names.plain_video, self._names.annotated)

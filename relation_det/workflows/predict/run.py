@@ -11,10 +11,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from relation_det.evaluation.row_maker import RowMaker
-from relation_det.inference.graph import SceneGraph
-from relation_det.inference.inputs import Inputs, Source, find_inputs
+from relation_det.inference.inputs import Inputs, Source
 from relation_det.inference.predictor import Prediction, Predictor
+from relation_det.postprocess.graph import SceneGraph
+from relation_det.postprocess.row_maker import RowMaker
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import path_scrubber, printable
 from relation_det.utils.output_folder import OutputFolder
@@ -49,19 +49,27 @@ def predict(
     pictures: bool = True,
     attention: bool = False,
     label_studio: bool = False,
+    boxes: Source | None = None,
 ) -> Summary:
     """Write predictions and graphs into the folder `output`; with `pictures`, `index.html` too.
 
     Unreadable files are skipped. On Ctrl-C or an error, what was finished is written first.
     """
-    inputs = sources if isinstance(sources, Inputs) else find_inputs(sources)
+    inputs = sources if isinstance(sources, Inputs) else predictor.find_inputs(sources, boxes)
     dataset, name = inputs.dataset, inputs.dataset_name
-    is_training_set = dataset and predictor.model.provenance.is_training_set(name, dataset)
+    given = inputs.class_names is not None or predictor.detector is not None
+    runtime = predictor.runtime(for_boxes=given)
+    runtime.model.require_mode(given)
+    is_training_set = any(
+        runtime.provenance.is_training_set(name, one)
+        for one in (inputs.whole_dataset, dataset)
+        if one and any(record["relations"] for record in one.records)
+    )
     planned = data_files.planned(inputs.clips, label_studio)
     planned += page_files.planned(inputs.clips, attention) if pictures else []
     folder = OutputFolder(output)
     folder.require_free(planned, inputs.files())
-    row_maker = RowMaker(predictor.vocabulary, dataset, name)
+    row_maker = RowMaker(runtime.vocabulary, dataset, name, given)
     summary = Summary(folder.path / ("index.html" if pictures else "predictions.json"))
     notes: list[str] = []
     scrub = path_scrubber([*inputs.files(), Path(name).absolute()])
@@ -77,7 +85,9 @@ def predict(
     def write(prediction: Prediction, maps: dict[str, Any] | None) -> None:
         record = prediction.frame.record
         image_id = record["image_id"] if record else summary.photos + summary.frames + 1
-        rows = row_maker.rows(prediction.pairs, image_id, prediction.clip.is_video and not record)
+        rows = row_maker.rows(
+            prediction.relations, image_id, prediction.clip.is_video and not record
+        )
         data.add(prediction, image_id, rows)
         if pictures:
             page.add(prediction, rows, maps)
@@ -99,7 +109,7 @@ def predict(
         ours = {*data_files.NAMES, *page_files.NAMES}
         folder.remove(lambda name: name.partition("/")[0] in ours)
         if pictures:
-            page = page_files.PageFiles(folder, inputs, predictor, notes)
+            page = page_files.PageFiles(folder, inputs, runtime.graphs, predictor.fps, notes)
             stack.enter_context(closing(page))
         data = data_files.DataFiles(folder, inputs.clips, row_maker, label_studio)
         stack.enter_context(closing(data))
@@ -107,7 +117,8 @@ def predict(
             with _in_background(write) as submit:
                 for each in chain([first], predictions):
                     wants_maps = pictures and attention and each.graph and not each.clip.is_video
-                    submit(each, predictor.attention(each.frame.rgb) if wants_maps else None)
+                    picture = each.frame.rgb, each.frame.detections
+                    submit(each, predictor.attention(*picture) if wants_maps else None)
         except BaseException:
             note(f"Stopped early, after {summary.photos + summary.frames} of {total} frames.")
             raise

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from relation_det.metrics.ground_truth import read_ground_truth, require_scorable
 from relation_det.metrics.predictions import (
     Predictions,
     concatenate,
@@ -11,26 +12,25 @@ from relation_det.metrics.predictions import (
     require_pixel_boxes,
 )
 from relation_det.metrics.protocols import Outcome, find_protocol
-from relation_det.metrics.truth import read_truth, require_scorable
 from relation_det.utils.errors import InputError
 from relation_det.utils.json_text import source_name
 
 
 def evaluate(protocol: str, ground_truth: Any, predictions: Any) -> dict[str, float]:
     """Metric name -> percent. The two inputs are paths of JSON files, or their loaded contents."""
-    return figures(score(protocol, ground_truth, predictions)[0])
+    return metrics_of(score(protocol, ground_truth, predictions)[0])
 
 
 def score(protocol: str, ground_truth: Any, predictions: Any) -> tuple[Outcome, Predictions]:
     rules = find_protocol(protocol)
-    truth = read_truth(ground_truth)
+    truth = read_ground_truth(ground_truth)
     require_scorable(truth)
     columns = read_predictions(predictions, truth, rules.directed)
     require_pixel_boxes(columns.pairs, truth, source_name(predictions, "predictions"))
     return rules.score(truth, columns), columns
 
 
-def figures(outcome: Outcome) -> dict[str, float]:
+def metrics_of(outcome: Outcome) -> dict[str, float]:
     return outcome.metrics(np.ones(len(outcome.truth.image_ids), int))
 
 
@@ -39,7 +39,7 @@ class Accumulator:
 
     def __init__(self, protocol: str, ground_truth: Any):
         self._rules = find_protocol(protocol)
-        self._truth = read_truth(ground_truth)
+        self._truth = read_ground_truth(ground_truth)
         require_scorable(self._truth)
         self.reset()
 
@@ -77,4 +77,4 @@ class Accumulator:
         """What `evaluate` gives for the rows so far. Images never added count as missed."""
         columns = concatenate(self._parts)
         require_pixel_boxes(columns.pairs, self._truth, "predictions")
-        return figures(self._rules.score(self._truth, columns))
+        return metrics_of(self._rules.score(self._truth, columns))

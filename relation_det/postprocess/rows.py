@@ -10,9 +10,11 @@ from relation_det.metrics.protocols import PROTOCOLS
 from relation_det.metrics.recall import RecallProtocol
 from relation_det.metrics.schema import Entity, PredictionRow
 from relation_det.metrics.selection import MAX_RANK, Groups, ranked
+from relation_det.structures import Detections, Relations
 from relation_det.utils.errors import InputError
 
 BOX_DECIMALS = 3
+GIVEN_DECIMALS = 10  # undoes only the error of adding and subtracting a width
 _SELECTIONS = {
     mode.selection
     for protocol in PROTOCOLS.values()
@@ -22,7 +24,7 @@ _SELECTIONS = {
 
 
 def prediction_rows(
-    relations: Any,
+    relations: Relations,
     image_id: int,
     thing_ids: Sequence[int | None],
     predicate_ids: Sequence[int | None],
@@ -35,17 +37,14 @@ def prediction_rows(
     a scored class, since average precision has no limit an image.
 
     Args:
-        relations: `Instances` with one row a pair: `subject_boxes`, `object_boxes` (x1, y1, x2,
-            y2), `subject_classes`, `object_classes`, `subject_scores`, `object_scores` and
-            `predicate_scores` (pairs, predicates), where 0 means "not predicted".
-        thing_ids, predicate_ids: the id to write for each of the model's classes; None drops it.
+        thing_ids, predicate_ids: the id to write for each class; None drops it.
         predicate_groups: the group of each of the model's predicates, if they have groups.
         scored_triplets: the (subject, predicate, object) ids that an AP protocol scores; None: all.
     """
     if not len(relations):
         return []
-    subjects, objects = _Entities(relations, "subject"), _Entities(relations, "object")
-    scores = _numpy(relations.predicate_scores).astype(float)
+    subjects, objects = (_Entities(relations.detections, rows) for rows in relations.pairs.T)
+    scores = relations.predicate_scores
     _check(scores, subjects, objects, len(thing_ids), len(predicate_ids), image_id)
     things, has_thing = _ids(thing_ids)
     predicates, has_predicate = _ids(predicate_ids)
@@ -73,23 +72,18 @@ def prediction_rows(
 
 
 class _Entities:
-    def __init__(self, relations: Any, role: str):
-        self.boxes = _numpy(relations.get(f"{role}_boxes").tensor).astype(float)
-        self.classes = _numpy(relations.get(f"{role}_classes"))
-        self.scores = _numpy(relations.get(f"{role}_scores")).astype(float)
+    def __init__(self, detections: Detections, rows: Array):
+        self.boxes, self.classes = detections.boxes[rows], detections.labels[rows]
+        self.scores = detections.scores[rows]
+        self._decimals = GIVEN_DECIMALS if detections.are_distinct else BOX_DECIMALS
 
     def records(self, rows: Array, ids: Array) -> list[Entity]:
-        corners = self.boxes[rows].round(BOX_DECIMALS)
-        sizes = np.maximum(corners[:, 2:] - corners[:, :2], 0).round(BOX_DECIMALS)
+        corners = self.boxes[rows].round(self._decimals)
+        sizes = np.maximum(corners[:, 2:] - corners[:, :2], 0).round(self._decimals)
         boxes = map(tuple, np.hstack([corners[:, :2], sizes]).tolist())
         return list(
             map(Entity, boxes, ids[self.classes[rows]].tolist(), self.scores[rows].tolist())
         )
-
-
-def _numpy(tensor: Any) -> Array:
-    tensor = tensor.detach().cpu()
-    return (tensor.double() if tensor.is_floating_point() else tensor).numpy()  # NumPy has no bf16
 
 
 def _ids(ids: Sequence[int | None]) -> tuple[Array, Array]:

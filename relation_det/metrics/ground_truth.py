@@ -47,7 +47,7 @@ class TripletTypes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     """Images and classes are positions in `image_ids`, `categories` and `predicates`."""
 
     name: str
@@ -104,18 +104,18 @@ class Truth:
             "object": self.categories[object].name,
         }
 
-    def with_relations(self, kept: Array) -> "Truth":
+    def with_relations(self, kept: Array) -> "GroundTruth":
         return replace(self, relations=Relations(*(field[kept] for field in self.relations)))
 
-    def without_repeats(self) -> "Truth":
+    def without_repeats(self) -> "GroundTruth":
         everything_but_id = np.column_stack(self.relations[1:])
         first = np.unique(everything_but_id, axis=0, return_index=True)[1]
         return self.with_relations(np.sort(first))
 
 
-def read_truth(source: Any) -> Truth:
+def read_ground_truth(source: Any) -> GroundTruth:
     """From the path of a scene-graph JSON, or its loaded contents."""
-    if isinstance(source, Truth):
+    if isinstance(source, GroundTruth):
         return source
     text = json_text(source, "ground truth")
     graph, links = read_linked(text)
@@ -133,7 +133,7 @@ def read_truth(source: Any) -> Truth:
     )
     is_unlisted = np.array([image.known_categories is None for image in graph.images], bool)
     implied = np.stack([relations.image, relations.object])[:, is_unlisted[relations.image]]
-    return Truth(
+    return GroundTruth(
         name=text.name,
         image_ids=column(graph.images, "id"),
         image_sizes=_sizes(graph.images),
@@ -152,7 +152,7 @@ def _sizes(images: list[Image]) -> Array:
     return to_array(sides, "d").reshape(-1, 2)
 
 
-def require_scorable(truth: Truth) -> None:
+def require_scorable(truth: GroundTruth) -> None:
     if not len(truth.relations.id):
         raise InputError(f'{truth.name}: "rel_annotations" is empty, so there is nothing to score.')
     if problem := truth.box_problem():

@@ -1,4 +1,4 @@
-"""Pair queries seeded from detected entities.
+"""Pair proposals: the queries of a two-stage model.
 
 The papers' learnt queries need days to specialise. These start on two boxes and their classes,
 so that the decoders have only to correct them and to name the predicate.
@@ -10,19 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from relation_det.modeling.boxes import relation_region, to_logits
-from relation_det.modeling.layers.heads import Outputs
+from relation_det.modeling.boxes import points_in, relation_region, to_logits
 from relation_det.modeling.layers.queries import BOX_NAMES, Queries
-from relation_det.modeling.layers.tokens import Tokens, whole_extent
+from relation_det.modeling.layers.tokens import ImageFeatures, Tokens
 from relation_det.modeling.layers.transformer import mlp
-from relation_det.modeling.networks.entities import NEVER, take
+from relation_det.modeling.networks.entities import NEVER, SelectedEntities, take
 
 GEOMETRY_FEATURES = 19
 PATH_POINTS, PATH_CHANNELS = 7, 16
 COLOUR_FEATURES = 3 * (PATH_POINTS + 2) + 8
 
 
-class Seeds(NamedTuple):
+class PairProposals(NamedTuple):
     """The M pairs that become queries."""
 
     subject: Tensor  # (B, M, D)
@@ -30,6 +29,9 @@ class Seeds(NamedTuple):
     pair: Tensor  # (B, M, D)
     boxes: Tensor  # (B, M, 8): the subject's, then the object's
     priors: dict[str, Tensor]  # head name -> logits (B, M, .)
+    indices: Tensor  # (B, M, 2): the two entities
+    mask: Tensor | None  # (B, M), false for padding
+    thumbnail: Tensor | None  # for a decoder that looks at the layout again
 
 
 def pair_geometry(boxes: Tensor) -> Tensor:
@@ -57,12 +59,10 @@ def pair_colours(thumbnail: Tensor, boxes: Tensor, path: Tensor) -> Tensor:
 
     A backbone that learns from scratch to tell shapes apart is slow to pass their colours on.
     """
-    steps = torch.linspace(-0.35, 0.35, 4, device=boxes.device)
-    grid = torch.stack(torch.broadcast_tensors(steps, steps[:, None]), -1).flatten(0, 1)
-    inside = [box[..., :2] + box[..., 2:] * grid for box in boxes[:, :, None].chunk(2, -1)]
+    inside = [points_in(box) for box in boxes.chunk(2, -1)]
     points = torch.cat([path, *inside], 2)
     colours = F.grid_sample(thumbnail, 2 * points - 1, align_corners=False).movedim(1, -1)
-    along, first, second = colours.split([PATH_POINTS, len(grid), len(grid)], 2)
+    along, first, second = colours.split([PATH_POINTS, 16, 16], 2)
     means = first.mean(2), second.mean(2)
     gaps = (along[:, :, 0] - along[:, :, -1]).abs(), (means[0] - means[1]).abs()
     sameness = [4 * (-2 * gap.sum(-1, keepdim=True)).exp() for gap in gaps]
@@ -72,76 +72,59 @@ def pair_colours(thumbnail: Tensor, boxes: Tensor, path: Tensor) -> Tensor:
 class PairLayout(nn.Module):
     """Embeds how two boxes lie, and what the picture shows from one centre to the other."""
 
-    def __init__(self, width: int, colours: bool) -> None:
+    def __init__(self, d_model: int, colours: bool) -> None:
         super().__init__()
-        self.colours = nn.Linear(COLOUR_FEATURES, width) if colours else None
-        self.narrow = nn.Linear(width, PATH_CHANNELS)
-        self.embed = nn.Linear(GEOMETRY_FEATURES + PATH_POINTS * PATH_CHANNELS, width)
+        self.colours = nn.Linear(COLOUR_FEATURES, d_model) if colours else None
+        self.narrow = nn.Linear(d_model, PATH_CHANNELS)
+        self.embed = nn.Linear(GEOMETRY_FEATURES + PATH_POINTS * PATH_CHANNELS, d_model)
 
-    def forward(self, tokens: Tokens, boxes: Tensor) -> Tensor:
+    def forward(self, image: ImageFeatures, boxes: Tensor) -> Tensor:
         """(B, M, 8) -> (B, M, D)"""
-        finest = self.narrow(tokens.levels(tokens.features)[0])
-        if tokens.padding is not None:
-            finest = finest.masked_fill(tokens.levels(tokens.padding)[0][..., None], 0)
-        level = finest.mT.unflatten(-1, tokens.shapes[0]).float()
-        filled = tokens.extents[:, 0] / whole_extent(level).flip(-1)
         steps = torch.linspace(0, 1, PATH_POINTS, device=boxes.device)[:, None]
         start, end = boxes[:, :, None, :2], boxes[:, :, None, 4:6]
-        path = start + (end - start) * steps
-        seen = F.grid_sample(level, 2 * path * filled[:, None, None] - 1, align_corners=False)
-        layout = self.embed(torch.cat([pair_geometry(boxes), seen.movedim(1, -1).flatten(2)], -1))
-        if self.colours is None or tokens.thumbnail is None:
+        path, tokens = start + (end - start) * steps, image.tokens
+        seen = tokens.sample(self.narrow(tokens.levels(tokens.features)[0]), path)
+        layout = self.embed(torch.cat([pair_geometry(boxes), seen.flatten(2)], -1))
+        if self.colours is None or image.thumbnail is None:
             return layout
-        return layout + self.colours(pair_colours(tokens.thumbnail, boxes, path))
+        return layout + self.colours(pair_colours(image.thumbnail, boxes, path))
 
 
-class PairSeeder(nn.Module):
-    """Detects entities, scores how related each two of the best are, and keeps the best pairs."""
+class PairProposer(nn.Module):
+    """Scores how related each two entities are, and keeps the best pairs."""
 
     log_frequencies: Tensor
 
-    def __init__(
-        self,
-        detector: nn.Module,
-        width: int,
-        things: int,
-        entities: int,
-        pairs: int,
-        predicate_counts: Tensor,
-        colours: bool,
-    ) -> None:
+    def __init__(self, d_model: int, log_frequencies: Tensor, colours: bool) -> None:
         super().__init__()
-        self.detector = detector
-        self.entities, self.pairs = entities, pairs
-        shares = (predicate_counts + 1) / (predicate_counts + 1).sum()
-        self.register_buffer("log_frequencies", shares.log(), persistent=False)
-        self.class_embedding = nn.Linear(things, width)
-        self.as_subject, self.as_object = nn.Linear(width, width), nn.Linear(width, width)
-        self.compared, self.contrast = nn.Linear(width, width), nn.Linear(width, width)
-        self.layout = PairLayout(width, colours)
-        self.combine = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU())
-        self.relatedness = nn.Linear(width, 1)
+        self.register_buffer("log_frequencies", log_frequencies, persistent=False)
+        self.as_subject, self.as_object = nn.Linear(d_model, d_model), nn.Linear(d_model, d_model)
+        self.compared, self.contrast = nn.Linear(d_model, d_model), nn.Linear(d_model, d_model)
+        self.layout = PairLayout(d_model, colours)
+        self.combine = nn.Sequential(nn.ReLU(), nn.Linear(d_model, d_model), nn.ReLU())
+        self.relatedness = nn.Linear(d_model, 1)
         nn.init.constant_(self.relatedness.bias, -3.0)
 
-    def forward(self, tokens: Tokens) -> tuple[Seeds, Outputs]:
-        """The seeds, and for their losses: the detector's outputs, `related` (B, K * K) and
-        `related_boxes` (B, K, 4)."""
-        detected, outputs = self.detector(tokens)
-        (embeddings, logits, boxes), scores = detected.best(self.entities)
-        entities = embeddings + self.class_embedding(logits[..., :-1].softmax(-1))
-
+    def forward(
+        self, image: ImageFeatures, selected: SelectedEntities, count: int
+    ) -> tuple[PairProposals, Tensor]:
+        """`count` proposals, and every pair's relatedness in logits (B, N * N)."""
+        entities, logits, boxes, scores, mask = selected
         both = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
         pair_boxes = torch.cat(both, -1).flatten(1, 2)
         roles = self.as_subject(entities)[:, :, None] + self.as_object(entities)[:, None]
         compared = self.compared(entities)
         roles = roles + self.contrast((compared[:, :, None] - compared[:, None]).abs())
-        pairs = self.combine(roles.flatten(1, 2) + self.layout(tokens, pair_boxes))
+        pairs = self.combine(roles.flatten(1, 2) + self.layout(image, pair_boxes))
         related = self.relatedness(pairs)[..., 0].float()
 
-        itself = torch.eye(self.entities, device=boxes.device) * 10 * NEVER
-        rank = (scores[:, :, None] + scores[:, None] + itself).flatten(1) + F.logsigmoid(related)
-        chosen = rank.topk(self.pairs).indices
-        first, second = chosen // self.entities, chosen % self.entities
+        itself = torch.eye(boxes.shape[1], device=boxes.device)
+        if mask is not None:
+            mask = (mask[:, :, None] & mask[:, None] & (itself == 0)).flatten(1)
+            related = related.masked_fill(~mask, NEVER)
+        rank = (scores[:, :, None] + scores[:, None] + itself * 10 * NEVER).flatten(1)
+        chosen = (rank + F.logsigmoid(related)).topk(count).indices
+        first, second = chosen // boxes.shape[1], chosen % boxes.shape[1]
         subjects, objects = take(boxes, first), take(boxes, second)
         # The predicates' scores say whether a pair is real, so its classes need not.
         classes = F.pad(logits[..., :-1], (0, 1), value=10 * NEVER)
@@ -155,18 +138,21 @@ class PairSeeder(nn.Module):
             "object_box": to_logits(objects),
             "region_box": to_logits(relation_region(subjects, objects)),
         }
-        seeds = Seeds(
+        proposals = PairProposals(
             take(entities, first),
             take(entities, second),
             take(pairs, chosen),
             torch.cat([subjects, objects], -1),
             priors,
+            torch.stack([first, second], -1),
+            None if mask is None else mask.gather(1, chosen),
+            image.thumbnail,
         )
-        return seeds, {**outputs, "related": related, "related_boxes": boxes}
+        return proposals, related
 
 
-class SeededQueries(nn.Module):
-    """Turns seeds into one query per role.
+class ProposalQueries(nn.Module):
+    """Turns proposals into one query per role.
 
     A role starts from the "subject", the "object", the "pair", or the "layout": the boxes and
     this decoder's own tokens, with nothing of the entities' classes or embeddings.
@@ -174,28 +160,31 @@ class SeededQueries(nn.Module):
 
     prior_names = frozenset([*BOX_NAMES, "subject_class", "object_class"])
 
-    def __init__(self, width: int, sources: list[str], colours: bool) -> None:
+    def __init__(self, d_model: int, sources: list[str], colours: bool) -> None:
         super().__init__()
         self.sources = sources
-        self.layout = PairLayout(width, colours) if "layout" in sources else None
+        self.layout = PairLayout(d_model, colours) if "layout" in sources else None
         self.contents = nn.ModuleList(
-            nn.Sequential(mlp(width, width, width), nn.LayerNorm(width)) for _ in sources
+            nn.Sequential(mlp(d_model, d_model, d_model), nn.LayerNorm(d_model)) for _ in sources
         )
-        self.position = mlp(GEOMETRY_FEATURES, width, width * len(sources))
+        self.position = mlp(GEOMETRY_FEATURES, d_model, d_model * len(sources))
 
-    def forward(self, tokens: Tokens, seeds: Seeds) -> Queries:
-        starts = {"subject": seeds.subject, "object": seeds.object, "pair": seeds.pair}
+    def forward(self, tokens: Tokens, proposals: PairProposals) -> Queries:
+        starts = {"subject": proposals.subject, "object": proposals.object, "pair": proposals.pair}
         if self.layout is not None:
-            starts["layout"] = self.layout(tokens, seeds.boxes)
-        subject, object_ = seeds.boxes.chunk(2, -1)
+            starts["layout"] = self.layout(
+                ImageFeatures(tokens, proposals.thumbnail), proposals.boxes
+            )
+        subject, object_ = proposals.boxes.chunk(2, -1)
         own_box = {"subject": subject.repeat(1, 1, 2), "object": object_.repeat(1, 1, 2)}
         content = [
             layer(starts[source]) for layer, source in zip(self.contents, self.sources, strict=True)
         ]
-        position = self.position(pair_geometry(seeds.boxes)).chunk(len(self.sources), -1)
+        position = self.position(pair_geometry(proposals.boxes)).chunk(len(self.sources), -1)
         return Queries(
             torch.stack(content, 1),
             torch.stack(position, 1),
-            torch.stack([own_box.get(source, seeds.boxes) for source in self.sources], 1),
-            [seeds.priors] * len(self.sources),
+            torch.stack([own_box.get(source, proposals.boxes) for source in self.sources], 1),
+            [proposals.priors] * len(self.sources),
+            proposals.mask,
         )

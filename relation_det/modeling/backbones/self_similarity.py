@@ -16,7 +16,7 @@ CHANNELS = 6 * len(REACHES)
 GAIN = 6.0
 
 
-def look_alike_extents(features: Tensor) -> Tensor:
+def self_similarity_boxes(features: Tensor) -> Tensor:
     """(C, h, w) -> (CHANNELS, h, w): for each reach, the offset in two forms, and the size."""
     height, width = features.shape[1:]
     cells = features.flatten(1).T

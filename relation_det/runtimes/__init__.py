@@ -1,0 +1,1 @@
+"""What runs a model: a picture, a state and perhaps detections in, relations out."""
