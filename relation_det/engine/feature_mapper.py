@@ -9,7 +9,7 @@ from detectron2.config import CfgNode
 from torch import Tensor
 
 from relation_det.data.dataset import Record
-from relation_det.data.mapper import Augmented, RelationMapper
+from relation_det.data.mapper import Augmented, RelationMapper, Sample
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.modeling.backbones.frozen import STRIDE, THUMBNAIL_CELLS, FrozenOutput
 from relation_det.modeling.boxes import from_corners, to_corners
@@ -23,6 +23,13 @@ class FeatureMapper(RelationMapper):
         super().__init__(cfg, **labels)
         self.cache = cache
         self.keys = cfg.MODEL.RELATION.TRUNK
+        given = cfg.MODEL.RELATION.GIVEN_BOXES
+        self.photo_dropout = given.PHOTO_DROPOUT if given.ENABLED else 0
+
+    def __call__(self, record: Record, may_flip: bool = True) -> Sample:
+        if self.photo_dropout and np.random.rand() < self.photo_dropout:
+            record = record | {"has_photo": False}
+        return super().__call__(record, may_flip)
 
     def augment(self, record: Record, corners: np.ndarray, flip: bool) -> Augmented:
         features, detr, thumbnail = self.cache(record)

@@ -10,8 +10,11 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch import nn
 
+from relation_det.data.vocabulary import Vocabulary
 from relation_det.utils.errors import InputError
+from relation_det.utils.names import predicates_by_name
 from relation_det.weights.checkpoint import Checkpoint
+from relation_det.weights.sources import stored_vocabulary
 
 # Where deformable attention samples. Deformable DETR trains these ten times more slowly.
 _SAMPLING = (".offsets.", ".reference.")
@@ -64,7 +67,23 @@ def restore_optimizer(
     optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
 
 
-def settle_schedule(cfg: CfgNode, pictures: int) -> None:
+def steps_for_new_predicates(
+    cfg: CfgNode, vocabulary: Vocabulary, resumed: Checkpoint | None
+) -> int:
+    """A given-box model needs long for a new predicate, but overfits on those that it knows."""
+    keys = cfg.MODEL.RELATION.GIVEN_BOXES
+    if not keys.ENABLED:
+        return 0
+    if resumed:  # whose first weights may be gone
+        is_new = resumed.config["SOLVER"]["MAX_ITER"] >= keys.NEW_PREDICATE_STEPS
+    else:
+        start = stored_vocabulary(cfg.MODEL.WEIGHTS)
+        used = sorted({vocabulary.predicate_classes[row[1]] for row in vocabulary.triplet_counts})
+        is_new = not start or None in predicates_by_name(used, start.predicate_classes)
+    return keys.NEW_PREDICATE_STEPS if is_new else 0
+
+
+def settle_schedule(cfg: CfgNode, pictures: int, least_steps: int = 0) -> None:
     """Turn a schedule in epochs into steps, and drop what lies beyond its end."""
     solver, epochs = cfg.SOLVER, cfg.MODEL.RELATION.TRAIN.EPOCHS
     if comm.get_world_size() > solver.IMS_PER_BATCH:
@@ -77,7 +96,7 @@ def settle_schedule(cfg: CfgNode, pictures: int) -> None:
                 "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
             )
         keys, steps_per_epoch = cfg.MODEL.RELATION.TRAIN, pictures / solver.IMS_PER_BATCH
-        solver.MAX_ITER = max(math.ceil(epochs * steps_per_epoch), keys.LEAST_STEPS)
+        solver.MAX_ITER = max(math.ceil(epochs * steps_per_epoch), keys.LEAST_STEPS, least_steps)
         drops = [math.ceil(epoch * steps_per_epoch) for epoch in keys.LR_DROP_EPOCHS]
         solver.STEPS = drops or solver.STEPS
     # A drop at or after the end does nothing, and fvcore's scheduler fails on it.

@@ -26,7 +26,12 @@ from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper
 from relation_det.engine.launch import on_main_process
 from relation_det.engine.logs import logging_to
-from relation_det.engine.optimizer import build_optimizer, restore_optimizer, settle_schedule
+from relation_det.engine.optimizer import (
+    build_optimizer,
+    restore_optimizer,
+    settle_schedule,
+    steps_for_new_predicates,
+)
 from relation_det.engine.preflight import (
     check_best_metric,
     check_queries,
@@ -75,7 +80,7 @@ class RelationTrainer(TrainerBase):
             datasets = with_labels_alone(datasets, {name: load_dataset(name) for name in names})
         vocabulary = Vocabulary.of(datasets)
         self.records = [record for dataset in datasets for record in dataset.records]
-        settle_schedule(cfg, len(self.records))
+        settle_schedule(cfg, len(self.records), steps_for_new_predicates(cfg, vocabulary, resumed))
         check_test_sets(cfg, vocabulary)
         torch.manual_seed(cfg.SEED)
         self.model = build_relation_model(cfg, vocabulary).train()

@@ -19,6 +19,7 @@ class Provenance(msgspec.Struct, frozen=True):
     datasets: list[str] = []
     benchmarks_only: bool = True
     from_starter: bool = False
+    from_starters_labels: bool = False  # those without photos, which taught its given-box model
 
     @classmethod
     def of(cls, datasets: Sequence[RelationDataset]) -> "Provenance":
@@ -35,6 +36,7 @@ class Provenance(msgspec.Struct, frozen=True):
             list(dict.fromkeys(self.datasets + other.datasets)),
             self.benchmarks_only and other.benchmarks_only,
             self.from_starter or other.from_starter,
+            self.from_starters_labels or other.from_starters_labels,
         )
 
     def is_training_set(self, name: str, dataset: RelationDataset) -> bool:
@@ -51,7 +53,7 @@ class Provenance(msgspec.Struct, frozen=True):
             if record["relations"]
         ]
         if self.from_starter:
-            _refuse_starters_photos(name, labelled)
+            _refuse_starters_photos(name, labelled, self.from_starters_labels)
         if dataset_fingerprint(dataset, photos) in self.datasets:
             return True
         known = set(self.photos) - {""}
@@ -67,10 +69,13 @@ class Provenance(msgspec.Struct, frozen=True):
         return False
 
 
-def _refuse_starters_photos(name: str, labelled: list[tuple[str, str]]) -> None:
+def _refuse_starters_photos(name: str, labelled: list[tuple[str, str]], with_labels: bool) -> None:
     """By name too, since it learnt from reduced copies."""
     origin = msgspec.json.decode(STARTER_ORIGIN.read_bytes())
-    stems, photos = {*origin["photos"], *origin["labels"]}, set(origin["fingerprints"])
+    stems, photos = (
+        {*origin["photos"], *origin["labels"] * with_labels},
+        set(origin["fingerprints"]),
+    )
     if any(Path(f).stem in stems or p in photos for f, p in labelled):
         raise InputError(
             f"{name}: the starter model learnt from these photos of VRD, so it and models "

@@ -26,5 +26,5 @@ def read_starter(name: str, read_hub: Callable[[str], dict[str, Tensor]]) -> Che
         frozen["detr"] = rename_detr(read_hub(origin["detr"]), origin["detr"])
     for part, weights in frozen.items():
         checkpoint.weights |= {f"backbone.{part}.{key}": one for key, one in weights.items()}
-    checkpoint.provenance = Provenance(from_starter=True)
+    checkpoint.provenance = Provenance(from_starter=True, from_starters_labels=name != STARTER)
     return checkpoint

@@ -1,16 +1,22 @@
+import json
+import re
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 import pytest
 from matplotlib.cbook import get_sample_data
 
-from relation_det import Predictor
+from relation_det import InputError, Predictor
 from relation_det.cli.main import main
 from relation_det.data.catalog import load_dataset
 from relation_det.data.mapper import prepare_picture
 from relation_det.data.pictures import read_picture
 from relation_det.data.writer import write_scene_graph
+from relation_det.demo.drawing import draw_dataset
 from relation_det.demo.run import show_starter
-from relation_det.weights.starter import TRAINED_PARTS
+from relation_det.metrics import evaluate
+from relation_det.weights.starter import ORIGIN, TRAINED_PARTS
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +70,45 @@ def test_it_exports_to_onnx_with_its_trunk(starter, tmp_path):
     boxes, scores = session.run(names, {"image": image.permute(1, 2, 0).numpy()})
     np.testing.assert_allclose(boxes[:20], expected.subject_boxes.tensor[:20], atol=1e-3)
     np.testing.assert_allclose(scores[:20], expected.predicate_scores[:20], atol=1e-3)
+
+
+PORTRAIT = get_sample_data("grace_hopper.jpg", asfileobj=False)
+PORTRAIT_BOXES = [[10, 20, 510, 600], [160, 20, 370, 150]]
+
+
+@pytest.mark.parametrize("names", [["person", "hat"], ["worker", "hard hat"], ["Admiral", "cap"]])
+def test_it_relates_given_boxes_under_names_that_it_never_saw(starter, names):
+    best = starter(PORTRAIT, PORTRAIT_BOXES, names).relations[0]
+    assert [best.subject.name, best.predicate, best.object.name] == [names[0], "wear", names[1]]
+
+
+def test_known_names_need_no_text_encoder(detr, monkeypatch):
+    monkeypatch.delattr("relation_det.modeling.name_embedder._text_encoder")
+    assert len(Predictor()(PORTRAIT, PORTRAIT_BOXES, ["Person", "hat"]))
+
+
+def test_its_recall_with_true_boxes(detr, vrd_small, tmp_path):
+    test = load_dataset("vrd_test")
+    del test.records[25:]
+    write_scene_graph(test, file := str(tmp_path / "test.json"))
+    assert main(["predict", file, "--boxes", file, "--no-pictures", "--output", str(tmp_path)]) == 0
+    assert evaluate("vrd", file, tmp_path / "predictions.json")["rel/k1/R@20"] > 38
+
+
+def test_only_its_given_box_model_has_seen_vrds_training_labels(starter, tmp_path):
+    dataset = load_dataset(draw_dataset(tmp_path, 1, seed=0))
+    dataset.records[0]["file_name"] = json.loads(ORIGIN.read_bytes())["labels"][0] + ".jpg"
+    assert not starter.model.provenance.is_training_set("mine", dataset)
+    with pytest.raises(InputError, match="must not be scored"):
+        starter.runtime(for_boxes=True).model.provenance.is_training_set("mine", dataset)
+
+
+@pytest.mark.parametrize("page", ["boxes.md", "architecture.md"])
+def test_the_python_in_its_docs_runs(detr, page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("photo.jpg").symlink_to(PORTRAIT)
+    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    assert re.search(
+        "<worker 17, wear, hard hat 4>|<sky 1, above, grass 2>", capsys.readouterr().out
+    )

@@ -124,7 +124,10 @@ class TwoStageBuilder(OneStageBuilder):
     def network(self, encoders: dict[str, nn.Module], decoder: Any) -> nn.Module:
         entities = self.entities()
         proposer = PairProposer(
-            self.config.d_model, self.log_frequencies(), self.keys.SEEDING.COLOURS
+            self.config.d_model,
+            self.log_frequencies(),
+            self.keys.SEEDING.COLOURS,
+            entities.needs_boxes,
         )
         return TwoStage(encoders, entities, proposer, decoder, self.keys.NUM_QUERIES)
 

@@ -48,6 +48,9 @@ class TwoStage(nn.Module):
             wanted = count if self.training else max(count, PAIRS_PER_GIVEN_BOX * boxes)
             count = max(min(wanted, boxes * (boxes - 1)), 1)
         entities, outputs = self.entities(image, given)
+        if isinstance(self.entities, NamedEntities):
+            image = self.entities.for_pairs(image)
+            encoded = dict.fromkeys(encoded, image.tokens)
         proposals, related = self.proposer(image, entities, count)
         outputs |= {"selected_boxes": entities.boxes, "selected_logits": entities.logits}
         outputs |= {"pair_indices": proposals.indices, "related": related}

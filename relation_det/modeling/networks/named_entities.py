@@ -16,7 +16,9 @@ from relation_det.modeling.layers.transformer import (
 from relation_det.modeling.networks.entities import NEVER, GivenBoxes, SelectedEntities
 
 # As a share of a name's own size. Without it, the network learns its training pictures by heart.
-NAME_NOISE = 0.7
+NAME_NOISE = 0.1
+# A few hundred photos are learnt by heart at once, unless their pixels come in this faintly.
+PIXEL_GAIN = 0.15
 
 
 class NamedEntities(nn.Module):
@@ -40,6 +42,12 @@ class NamedEntities(nn.Module):
         self.appearance = nn.Sequential(mlp(3 * d_model, d_model, d_model), nn.LayerNorm(d_model))
         self.entity_class = NamedClassifier(d_model, things)
 
+    @staticmethod
+    def for_pairs(image: ImageFeatures) -> ImageFeatures:
+        tokens = image.tokens._replace(features=image.tokens.features * PIXEL_GAIN)
+        thumbnail = None if image.thumbnail is None else image.thumbnail * PIXEL_GAIN
+        return ImageFeatures(tokens, thumbnail)
+
     def forward(self, image: ImageFeatures, given: GivenBoxes) -> tuple[SelectedEntities, Outputs]:
         tokens, boxes = image.tokens, given.boxes
         seen = tokens.sample(tokens.levels(tokens.features)[0], points_in(boxes))
@@ -52,7 +60,7 @@ class NamedEntities(nn.Module):
         names = names * NAME_SIZE**0.5
         if self.training:
             names = names + NAME_NOISE * torch.randn_like(names)
-        content = self.norm(self.name(names) + place + self.look(look))
+        content = self.norm(self.name(names) + place + self.look(look * PIXEL_GAIN))
         for attention, network in zip(self.attentions, self.feedforwards, strict=True):
             content = attention(content, place, given.mask)
             content = network(content, content)

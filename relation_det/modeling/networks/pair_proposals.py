@@ -90,18 +90,40 @@ class PairLayout(nn.Module):
         return layout + self.colours(pair_colours(image.thumbnail, boxes, path))
 
 
+class PairContext(nn.Module):
+    """Tells each pair of the other pairs of its two entities: a hat has one wearer."""
+
+    def __init__(self, d_model: int) -> None:
+        super().__init__()
+        self.weight = nn.Linear(d_model, 1)
+        self.as_subject, self.as_object = (nn.Linear(2 * d_model, d_model) for _ in range(2))
+        self.shares, self.own = nn.Linear(2, d_model), nn.Linear(d_model, d_model)
+
+    def forward(self, pairs: Tensor, mask: Tensor) -> Tensor:
+        """(B, N, N, D), of which `mask` (B, N, N) marks the real ones -> the same shape."""
+        logits = self.weight(pairs)[..., 0].float().masked_fill(~mask, NEVER)
+        totals = torch.logaddexp(logits.logsumexp(1), logits.logsumexp(2))
+        shares = torch.stack([logits - totals[:, :, None], logits - totals[:, None]], -1).exp()
+        outgoing = torch.einsum("bso,bsod->bsd", shares[..., 0], pairs)
+        incoming = torch.einsum("bso,bsod->bod", shares[..., 1], pairs)
+        entities = torch.cat([outgoing, incoming], -1)
+        ends = self.as_subject(entities)[:, :, None] + self.as_object(entities)[:, None]
+        return pairs + (ends + self.shares(shares) + self.own(pairs)).relu()
+
+
 class PairProposer(nn.Module):
     """Scores how related each two entities are, and keeps the best pairs."""
 
     log_frequencies: Tensor
 
-    def __init__(self, d_model: int, log_frequencies: Tensor, colours: bool) -> None:
+    def __init__(self, d_model: int, log_frequencies: Tensor, colours: bool, context: bool) -> None:
         super().__init__()
         self.register_buffer("log_frequencies", log_frequencies, persistent=False)
         self.as_subject, self.as_object = nn.Linear(d_model, d_model), nn.Linear(d_model, d_model)
         self.compared, self.contrast = nn.Linear(d_model, d_model), nn.Linear(d_model, d_model)
         self.layout = PairLayout(d_model, colours)
         self.combine = nn.Sequential(nn.ReLU(), nn.Linear(d_model, d_model), nn.ReLU())
+        self.context = PairContext(d_model) if context else None
         self.relatedness = nn.Linear(d_model, 1)
         nn.init.constant_(self.relatedness.bias, -3.0)
 
@@ -116,11 +138,15 @@ class PairProposer(nn.Module):
         compared = self.compared(entities)
         roles = roles + self.contrast((compared[:, :, None] - compared[:, None]).abs())
         pairs = self.combine(roles.flatten(1, 2) + self.layout(image, pair_boxes))
-        related = self.relatedness(pairs)[..., 0].float()
 
         itself = torch.eye(boxes.shape[1], device=boxes.device)
         if mask is not None:
-            mask = (mask[:, :, None] & mask[:, None] & (itself == 0)).flatten(1)
+            mask = mask[:, :, None] & mask[:, None] & (itself == 0)
+            if self.context is not None:
+                pairs = self.context(pairs.unflatten(1, itself.shape), mask).flatten(1, 2)
+            mask = mask.flatten(1)
+        related = self.relatedness(pairs)[..., 0].float()
+        if mask is not None:
             related = related.masked_fill(~mask, NEVER)
         rank = (scores[:, :, None] + scores[:, None] + itself * 10 * NEVER).flatten(1)
         chosen = (rank + F.logsigmoid(related)).topk(count).indices
