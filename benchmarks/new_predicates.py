@@ -18,6 +18,7 @@ from tabulate import tabulate
 from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import RelationDataset
+from relation_det.data.vocabulary import Vocabulary
 from relation_det.data.writer import write_scene_graph
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.run import train
@@ -82,8 +83,8 @@ def main(training: str, test: str, labels: str, output: Path, settings: list[str
     base = trained("given_boxes_from_scratch", with_predicates(photos, others), "base", *keys)
     rows, start = [], load_model(base)
     for name in PREDICATES:
-        one = replace(start.vocabulary, predicate_classes=[name], predicate_ids=[0])
-        models = [build_relation_model(start.cfg, replace(one, triplet_counts=[])).eval()]
+        alone = Vocabulary.of([with_predicates(photos, [name])])
+        models = [build_relation_model(start.cfg, alone).eval()]
         initialize(models[0], str(base))
         for count in EXAMPLES:
             data = few(with_predicates(photos, [name]), count)

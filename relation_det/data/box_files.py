@@ -13,7 +13,7 @@ from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.json_kinds import json_kind
 from relation_det.data.readers import yolo
-from relation_det.data.readers.common import annotation, blame, numbered, read_lines
+from relation_det.data.readers.common import annotation, blame, numbered, numbers_in, read_lines
 from relation_det.metrics.schema import Box, Id, Score
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import AnyPath, user_path
@@ -116,9 +116,9 @@ def _from_results(text: JsonText, known: dict[int, str]) -> BoxFile:
         x, y, width, height = row.bbox
         box = annotation(position.setdefault(name, len(position)), [x, y, x + width, y + height])
         box |= {"score": row.score} | ({} if row.track_id is None else {"track_id": row.track_id})
-        is_number = isinstance(row.image_id, int)
+        is_number = str(row.image_id).isdecimal()
         picture = row.file_name or (None if is_number else row.image_id)
-        key: Any = picture, row.image_id if is_number else None, row.frame_id
+        key: Any = picture, int(row.image_id or 0) if is_number else None, row.frame_id
         entries.setdefault(key, BoxEntry([], *key)).annotations.append(box)
     return BoxFile(text.name, list(entries.values()), list(position))
 
@@ -129,10 +129,10 @@ def _from_mot(path: Path, names: Sequence[str] | None) -> BoxFile:
         raise _needs_names(path, "MOT's rows have no class names")
     frames = defaultdict(list)
     for number, line in enumerate(read_lines(path), 1):
-        if number == 1 and line.lower().lstrip('"#').startswith("frame"):
+        if not line.strip('",; ') or (number == 1 and "frame" in line.lower()):
             continue
         with blame(path, f"row {number}, which should be frame, id, x, y, width, height"):
-            frame, track, x, y, width, height, *rest = map(float, re.split(r"\s*[,;\s]\s*", line))
+            frame, track, x, y, width, height, *rest = numbers_in(line)
             label = rest[1] if len(rest) > 1 and rest[1] != -1 else 1 if len(names) == 1 else -1
             box = annotation(
                 numbered(range(len(names)), label, "its class", 1), [x, y, x + width, y + height]

@@ -69,7 +69,8 @@ class BoxFinder:
         found = self._named(name, is_video=True)
         if not found and is_only:
             found = [entry for _, entry in self._by_stem.get("", ())]
-        return {entry.frame: entry for entry in found if entry.frame is not None}
+        shift = any(entry.frame == 0 for entry in found)  # a file that counts from 0
+        return {entry.frame + shift: entry for entry in found if entry.frame is not None}
 
 
 def with_boxes(inputs: Inputs, source: AnyPath, names: Sequence[str] | None = None) -> Inputs:

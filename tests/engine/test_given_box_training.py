@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from msgspec import structs
 
 from relation_det.data.catalog import load_dataset
 from relation_det.data.without_photos import with_labels_alone
@@ -37,7 +38,7 @@ def test_a_respelt_predicate_keeps_its_scores_and_a_new_one_gets_more_steps(tmp_
     cfg = start.cfg.clone()
     cfg.defrost()
     cfg.MODEL.WEIGHTS = str(save_model(start, tmp_path / "start.pth"))
-    respelt = replace(VOCABULARY, predicate_classes=["wearing", "rides", "left of", "kick"])
+    respelt = structs.replace(VOCABULARY, predicate_classes=["wearing", "rides", "left of", "kick"])
     model = build_relation_model(cfg, respelt).eval()
     initialize(model, cfg.MODEL.WEIGHTS)
     for one in start, model:
@@ -47,7 +48,9 @@ def test_a_respelt_predicate_keeps_its_scores_and_a_new_one_gets_more_steps(tmp_
         after["predicate_class"][..., [1, 0, 2]], before["predicate_class"][..., :3]
     )
     assert steps_for_new_predicates(cfg, respelt, None) == 0  # nothing is labelled "kick"
-    assert steps_for_new_predicates(cfg, replace(respelt, triplet_counts=[(0, 3, 1, 9)]), None)
+    assert steps_for_new_predicates(
+        cfg, structs.replace(respelt, triplet_counts=[(0, 3, 1, 9)]), None
+    )
 
 
 def test_labels_without_photos_are_put_in_the_training_sets_classes(drawn):

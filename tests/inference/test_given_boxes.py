@@ -10,7 +10,9 @@ from detectron2.structures import Boxes, Instances
 
 from relation_det import InputError, Predictor
 from relation_det.cli.main import main
+from relation_det.data.box_files import read_box_file
 from relation_det.data.catalog import load_dataset
+from relation_det.inference.given_boxes import BoxFinder
 from relation_det.structures import MAX_BOXES
 from tests.data.builders import write_json
 from tests.inference.scenes import passing_block, save, write_video
@@ -203,3 +205,20 @@ def test_a_video_model_keeps_its_state_as_boxes_come_and_go():
 def test_files_of_boxes_alone_are_read(shared, sample):
     [record] = load_dataset(shared / "data/users" / sample).records
     assert (len(record["annotations"]), record["relations"]) == (2, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,4,10.5,20,30,40\n",
+        '"1","4","10.5","20","30","40",\n,,,\n',
+        "Frame;id;x;y;w;h\r\n1;4;10,5;20;30;40",
+        "1.0, 4.0, 10.5, 20, 30, 40, -1, -1, -1, -1",
+        "0 4 10.5 20 30 40",
+    ],
+)
+def test_tracks_as_programs_save_them(text):
+    Path("tracks.csv").write_text(text)
+    [(frame, entry)] = BoxFinder(read_box_file("tracks.csv", ["a"])).of_video("", True).items()
+    [box] = entry.annotations
+    assert (frame, box["track_id"], box["bbox"]) == (1, 4, [10.5, 20, 40.5, 60])

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -108,3 +109,11 @@ class PictureFolders:
         if not found and "/" in name:
             found = next((str(f / name) for f in self._folders if (f / name).is_file()), None)
         return found or f"{self._first}{os.sep}{name}"
+
+
+def numbers_in(row: str) -> list[float]:
+    """Where semicolons or spaces part the numbers, a comma is a decimal one."""
+    row = row.replace('"', "").strip(",; \t")
+    if re.search(r"\d[;\s]+-?\d", row):
+        row = row.replace(",", ".")
+    return [float(cell) for cell in re.split(r"\s*[,;\s]\s*", row)] if row else []

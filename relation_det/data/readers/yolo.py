@@ -7,7 +7,7 @@ from typing import Any
 
 from relation_det.data.dataset import RelationDataset
 from relation_det.data.pictures import PICTURE_SUFFIXES, size_if_readable
-from relation_det.data.readers.common import annotation, blame, numbered, read_lines
+from relation_det.data.readers.common import annotation, blame, numbered, numbers_in, read_lines
 from relation_det.utils.errors import InputError
 
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "data.yaml", "dataset.yaml")
@@ -47,9 +47,7 @@ def read_labels(folder: Path, names: Sequence[str]) -> dict[Path, Boxes]:
     tables = {}
     for file in label_files(folder):
         with blame(file, "a row"):
-            tables[file] = [
-                [float(word) for word in row.replace(",", " ").split()] for row in read_lines(file)
-            ]
+            tables[file] = list(filter(None, map(numbers_in, read_lines(file))))
     sixth = [row[5] for rows in tables.values() for row in rows if len(row) == 6]
     # A tracker writes the id there when it is not asked for scores.
     sixth_is_id = all(value.is_integer() for value in sixth) and max(sixth, default=0) > 1
