@@ -120,7 +120,7 @@ def _shared_keys() -> CfgNode:
     keys.GIVEN_BOXES.CONTEXT_LAYERS = 1
     # The share of photos that a step hides, so that names and geometry must do without them.
     keys.GIVEN_BOXES.PHOTO_DROPOUT = 0.4
-    # The least number of steps, where the data has a predicate that MODEL.WEIGHTS lacks.
+    # Where MODEL.WEIGHTS lacks a predicate, training takes at least these steps, or 25 epochs.
     keys.GIVEN_BOXES.NEW_PREDICATE_STEPS = 1500
     # More datasets to train on, whose photos are not read. They teach names and geometry.
     keys.GIVEN_BOXES.LABELS_WITHOUT_PHOTOS = ()

@@ -16,6 +16,8 @@ from relation_det.utils.names import predicates_by_name
 from relation_det.weights.checkpoint import Checkpoint
 from relation_det.weights.sources import stored_vocabulary
 
+NEW_PREDICATE_EPOCHS = 25  # more only learns a small dataset by heart
+
 # Where deformable attention samples. Deformable DETR trains these ten times more slowly.
 _SAMPLING = (".offsets.", ".reference.")
 
@@ -68,19 +70,21 @@ def restore_optimizer(
 
 
 def steps_for_new_predicates(
-    cfg: CfgNode, vocabulary: Vocabulary, resumed: Checkpoint | None
+    cfg: CfgNode, vocabulary: Vocabulary, pictures: int, resumed: Checkpoint | None
 ) -> int:
     """A given-box model needs long for a new predicate, but overfits on those that it knows."""
     keys = cfg.MODEL.RELATION.GIVEN_BOXES
     if not keys.ENABLED:
         return 0
+    most = NEW_PREDICATE_EPOCHS * pictures // cfg.SOLVER.IMS_PER_BATCH
+    steps = min(keys.NEW_PREDICATE_STEPS, most)
     if resumed:  # whose first weights may be gone
-        is_new = resumed.config["SOLVER"]["MAX_ITER"] >= keys.NEW_PREDICATE_STEPS
+        is_new = resumed.config["SOLVER"]["MAX_ITER"] >= steps
     else:
         start = stored_vocabulary(cfg.MODEL.WEIGHTS)
         used = sorted({vocabulary.predicate_classes[row[1]] for row in vocabulary.triplet_counts})
         is_new = not start or None in predicates_by_name(used, start.predicate_classes)
-    return keys.NEW_PREDICATE_STEPS if is_new else 0
+    return steps if is_new else 0
 
 
 def settle_schedule(cfg: CfgNode, pictures: int, least_steps: int = 0) -> None:

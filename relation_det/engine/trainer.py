@@ -80,7 +80,8 @@ class RelationTrainer(TrainerBase):
             datasets = with_labels_alone(datasets, {name: load_dataset(name) for name in names})
         vocabulary = Vocabulary.of(datasets)
         self.records = [record for dataset in datasets for record in dataset.records]
-        settle_schedule(cfg, len(self.records), steps_for_new_predicates(cfg, vocabulary, resumed))
+        least_steps = steps_for_new_predicates(cfg, vocabulary, len(self.records), resumed)
+        settle_schedule(cfg, len(self.records), least_steps)
         check_test_sets(cfg, vocabulary)
         torch.manual_seed(cfg.SEED)
         self.model = build_relation_model(cfg, vocabulary).train()

@@ -47,10 +47,9 @@ def test_a_respelt_predicate_keeps_its_scores_and_a_new_one_gets_more_steps(tmp_
     torch.testing.assert_close(
         after["predicate_class"][..., [1, 0, 2]], before["predicate_class"][..., :3]
     )
-    assert steps_for_new_predicates(cfg, respelt, None) == 0  # nothing is labelled "kick"
-    assert steps_for_new_predicates(
-        cfg, structs.replace(respelt, triplet_counts=[(0, 3, 1, 9)]), None
-    )
+    assert steps_for_new_predicates(cfg, respelt, 900, None) == 0  # nothing is labelled "kick"
+    with_kicks = structs.replace(respelt, triplet_counts=[(0, 3, 1, 9)])
+    assert [steps_for_new_predicates(cfg, with_kicks, n, None) for n in (8, 900)] == [100, 1500]
 
 
 def test_labels_without_photos_are_put_in_the_training_sets_classes(drawn):
