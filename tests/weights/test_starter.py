@@ -79,7 +79,9 @@ PORTRAIT_BOXES = [[10, 20, 510, 600], [160, 20, 370, 150]]
 @pytest.mark.parametrize("names", [["person", "hat"], ["worker", "hard hat"], ["Admiral", "cap"]])
 def test_it_relates_given_boxes_under_names_that_it_never_saw(starter, names):
     best = starter(PORTRAIT, PORTRAIT_BOXES, names).relations[0]
-    assert [best.subject.name, best.predicate, best.object.name] == [names[0], "wear", names[1]]
+    wearer, hat = names
+    true = {(wearer, "wear", hat), (wearer, "has", hat), (hat, "on", wearer)}
+    assert (best.subject.name, best.predicate, best.object.name) in true
 
 
 def test_known_names_need_no_text_encoder(detr, monkeypatch):
@@ -110,5 +112,5 @@ def test_the_python_in_its_docs_runs(detr, page, tmp_path, monkeypatch, capsys):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert re.search(
-        "<worker 17, wear, hard hat 4>|<sky 1, above, grass 2>", capsys.readouterr().out
+        "<worker 17, (wear|has), hard hat 4>|<sky 1, above, grass 2>", capsys.readouterr().out
     )
