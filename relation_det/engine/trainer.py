@@ -167,6 +167,8 @@ class RelationTrainer(TrainerBase):
                 on_main_process(lambda: self._save_model(FINAL))
                 best = self.best_score
                 self._score()
+                if any(comm.all_gather(bool(self.model.calibration))):
+                    on_main_process(lambda: self.folder.save(self.model.checkpoint(), FINAL))
                 if any(comm.all_gather(self.best_score > best)):
                     self._save_for_resuming()  # so that a longer run knows the score to beat
             finally:
@@ -183,6 +185,7 @@ class RelationTrainer(TrainerBase):
         batch = next(self._batches)
         self.storage.put_scalar("data_time", time.perf_counter() - start)
         self.step(batch)
+        self.model.calibration = {}  # it held for the weights before this step
         self.storage.put_scalar("lr", self.optimizer.param_groups[0]["lr"], smoothing_hint=False)
         if (self.iter + 1) % self.reading_period == 0 or self.iter + 1 == self.max_iter:
             self._record_losses()

@@ -41,7 +41,7 @@ def load_model(
     with _WithoutRandomWeights():
         model = build_relation_model(cfg, checkpoint.vocabulary)
     load_exactly(model, checkpoint.weights, str(weights))
-    model.provenance = checkpoint.provenance
+    model.provenance, model.calibration = checkpoint.provenance, checkpoint.calibration
     return model.eval().requires_grad_(False)
 
 

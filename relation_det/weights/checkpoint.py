@@ -38,6 +38,20 @@ class Checkpoint:
     # What a resumed run needs: optimiser, step, video state. Empty in a finished model.
     training: dict[str, Any] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
+    # What scoring these very weights found, as plain data: their precision by threshold.
+    calibration: dict[str, Any] = field(default_factory=dict)
+
+    def header(self) -> dict[str, Any]:
+        """All but the tensors, as plain values."""
+        return msgspec.to_builtins(
+            {
+                "format_version": FORMAT_VERSION,
+                "config": _without_folders(self.config),
+                "vocabulary": self.vocabulary,
+                "provenance": self.provenance,
+                "calibration": self.calibration,
+            }
+        )
 
     def save(self, path: AnyPath) -> None:
         with atomic_write(path) as file:
@@ -51,14 +65,7 @@ class Checkpoint:
                 f"{path} was not saved: {len(broken)} of {len(weights)} tensors are not finite, "
                 f"such as {broken[0]}. Training has diverged: lower SOLVER.BASE_LR, and --resume."
             )
-        header = msgspec.to_builtins(
-            {
-                "format_version": FORMAT_VERSION,
-                "config": _without_folders(self.config),
-                "vocabulary": self.vocabulary,
-                "provenance": self.provenance,
-            }
-        )
+        header = self.header()
         if path.suffix.lower() == ".safetensors":
             metadata = {_METADATA_KEY: msgspec.json.encode(header).decode()}
             file.write(safetensors.torch.save(weights, metadata))
@@ -84,12 +91,14 @@ class Checkpoint:
             # Checkpoints from before provenance was kept say only what they started from.
             start = {"from_starter": config.get("MODEL", {}).get("WEIGHTS") == STARTER}
             provenance = msgspec.convert(contents.get("provenance", start), Provenance)
+            calibration = msgspec.convert(contents.get("calibration", {}), dict[str, Any])
         except msgspec.ValidationError as error:
             raise InputError(f"{source}: its config or classes are damaged: {error}.") from None
         weights = tensors_of(contents, source)
         if contents["format_version"] == 1:
             weights = from_version_1(weights)
-        return cls(weights, config, vocabulary, contents.get("training", {}), provenance)
+        training = contents.get("training", {})
+        return cls(weights, config, vocabulary, training, provenance, calibration)
 
 
 def _without_folders(config: dict[str, Any]) -> dict[str, Any]:

@@ -52,8 +52,11 @@ class ClassTerm:
     target: str
     weight: float
     no_object_weight: float
+    in_matching: bool = True
 
-    def cost(self, outputs: Outputs, targets: Outputs) -> Tensor:
+    def cost(self, outputs: Outputs, targets: Outputs) -> Tensor | float:
+        if not self.in_matching:
+            return 0.0
         probabilities = outputs[self.output].softmax(-1)
         classes = targets[self.target][None, :, None].expand(*probabilities.shape[:3], -1)
         return -self.weight * probabilities.gather(-1, classes)

@@ -87,6 +87,7 @@ class RelationModel(nn.Module):
         self.criterion, self.readout, self.post_processor = criterion, readout, post_processor
         self.vocabulary, self.with_thumbnail, self.cfg = vocabulary, with_thumbnail, config
         self.provenance = Provenance()
+        self.calibration: dict[str, Any] = {}
         self._names = NameEmbedder(config.MODEL.RELATION.GIVEN_BOXES.TEXT_ENCODER)
         for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
@@ -154,7 +155,8 @@ class RelationModel(nn.Module):
             classifier.names.copy_(self._names(names))
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.state_dict(), self.cfg, self.vocabulary, {}, self.provenance)
+        described = self.cfg, self.vocabulary, {}, self.provenance, self.calibration
+        return Checkpoint(self.state_dict(), *described)
 
     @property
     def device(self) -> torch.device:
