@@ -85,6 +85,10 @@ class Relations:
     pairs: np.ndarray  # (M, 2): the subject's and the object's position in `detections`
     predicate_scores: np.ndarray  # (M, predicates); 0 means "not predicted"
     image_size: tuple[int, int]  # height, width
+    # A pair's class scores may only say what its boxes are, if they are anything. These say whether
+    # they are: all that the model's detector found, and its score (N,) for each of `detections`.
+    detected: Detections | None = None
+    confidences: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.pairs)

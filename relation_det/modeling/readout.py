@@ -8,7 +8,7 @@ from torch import Tensor
 
 from relation_det.modeling.boxes import to_corners
 from relation_det.modeling.layers.heads import LabelSpace, Outputs
-from relation_det.postprocess.post_processor import Candidates
+from relation_det.postprocess.post_processor import Candidates, DetectorOutput
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,16 @@ class Readout:
         boxes = to_corners(outputs["selected_boxes"][picture])
         return Candidates(
             boxes, classes, scores, outputs["pair_indices"][picture, real], predicates
+        )
+
+    def of_detector(self, outputs: Outputs, picture: int) -> DetectorOutput | None:
+        """None for a one-stage model."""
+        if "selected_logits" not in outputs:
+            return None
+        return DetectorOutput(
+            to_corners(outputs["selected_boxes"][picture].float()).clamp(0, 1),
+            outputs["selected_logits"][picture].float().softmax(-1)[:, :-1],
+            outputs["pair_indices"][picture],
         )
 
     def _read(self, outputs: Outputs, name: str, picture: int) -> Tensor:

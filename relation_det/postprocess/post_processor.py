@@ -23,6 +23,14 @@ class Candidates(NamedTuple):
     predicate_scores: Any  # (M, predicates)
 
 
+class DetectorOutput(NamedTuple):
+    """The E entities from which a two-stage model made its M pairs."""
+
+    boxes: Any  # (E, 4), as in `Candidates`
+    class_scores: Any  # (E, things); the rest of 1 is for "no object"
+    pairs: Any  # (M, 2): positions in `boxes`
+
+
 class PostProcessor:
     """
     Args:
@@ -51,7 +59,11 @@ class PostProcessor:
             self.valid[subjects, objects, predicates] = True
 
     def __call__(
-        self, candidates: Candidates, image_size: tuple[int, int], given: Detections | None = None
+        self,
+        candidates: Candidates,
+        image_size: tuple[int, int],
+        given: Detections | None = None,
+        detector: DetectorOutput | None = None,
     ) -> tuple[Relations, np.ndarray]:
         """The relations, best first, and the position among the candidates that each came from.
 
@@ -59,13 +71,12 @@ class PostProcessor:
         """
         (boxes, classes, scores, pairs, predicates), origins = self.rank(candidates, given is None)
         if given is None:
-            pixels = (boxes * np.array(image_size[::-1] * 2, boxes.dtype)).astype(float)
-            found = Detections(pixels, scores.astype(float), classes, self.class_names, None, False)
+            found = self._in_pixels(boxes, scores, classes, image_size)
         else:
             found = self._named(given, classes[: len(given)], scores[: len(given)])
         relations = Relations(found, pairs, predicates.astype(float), image_size)
         if given is None:
-            return relations, origins
+            return self._with_confidences(relations, origins, detector), origins
         order = np.argsort(-relations.pair_scores() * predicates.max(axis=1), kind="stable")
         return Relations(
             found, pairs[order], relations.predicate_scores[order], image_size
@@ -104,6 +115,28 @@ class PostProcessor:
         order = np.argsort(-best, kind="stable") if xp is np else xp.argsort(-best)
         pairs = xp.stack([subjects[order], objects[order]], 1)
         return Candidates(boxes, classes, scores, pairs, predicates[order]), origins[order]
+
+    def _in_pixels(
+        self, boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, size: tuple[int, int]
+    ) -> Detections:
+        pixels = (boxes * np.array(size[::-1] * 2, boxes.dtype)).astype(float)
+        return Detections(pixels, scores.astype(float), classes, self.class_names, None, False)
+
+    def _with_confidences(
+        self, relations: Relations, origins: np.ndarray, detector: DetectorOutput | None
+    ) -> Relations:
+        found, pairs = relations.detections, relations.pairs
+        confidences = np.zeros(len(found))
+        if detector is not None:
+            boxes, scores, sources = detector
+            confidences[pairs] = scores[sources[origins], found.labels[pairs]]
+            detected = self._in_pixels(boxes, scores.max(1), scores.argmax(1), relations.image_size)
+        else:
+            # A subject whose class is fixed has no score, and is as real as its query's object.
+            scored = pairs if self.fixed_subject is None else pairs[:, [1, 1]]
+            np.maximum.at(confidences, pairs, found.scores[scored])
+            detected = replace(found, scores=confidences)
+        return replace(relations, detected=detected, confidences=confidences)
 
     def _named(self, given: Detections, classes: np.ndarray, scores: np.ndarray) -> Detections:
         is_unnamed = given.labels == UNNAMED
