@@ -1,4 +1,4 @@
-"""Score predictions as a benchmark's own scorer would, and explain the misses."""
+"""Score predictions as a benchmark's own scorer would, and explain the mistakes."""
 
 import argparse
 import json
@@ -13,8 +13,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--protocol", help=f"{', '.join(PROTOCOLS)}; needed unless the ground truth names one")
     add("--ground-truth", required=True, help="an annotation file, or a registered dataset's name")
-    add("--predictions", required=True, type=Path, help="a JSON list with one row for each pair")
+    add(
+        "--predictions",
+        required=True,
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="a JSON list with one row for each pair; a file for each mode",
+    )
+    add(
+        "--mode",
+        nargs="+",
+        default=["sgdet"],
+        help="what the model was given: the picture (sgdet, the default), also the true boxes "
+        "(sgcls), or also their classes (predcls)",
+    )
     add("--json", action="store_true", help="print one flat JSON object, metric name to percent")
+    add("--table", type=Path, metavar="FILE", help="write the figures as .md, .csv or .tex")
+    add = parser.add_argument_group("how many are right?").add_argument
+    add("--precision", action="store_true", help="precision, recall and F1 by threshold, and AP")
+    add("--threshold", type=float, metavar="SCORE", help="give them here, not at the best F1")
+    add("--plot", type=Path, metavar="FILE", help="draw them as .png, .svg or .pdf")
     add = parser.add_argument_group("why is my score low?").add_argument
     add("--explain", action="store_true", help="per-class tables, and why each relation was missed")
     add("--box-ap", action="store_true", help="COCO's box AP of the subjects and objects")
@@ -31,21 +50,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from relation_det.workflows.evaluate import evaluate_files
+    from relation_det.workflows.evaluate import evaluate_files, flat_metrics, summary
 
-    report = evaluate_files(
+    reports = evaluate_files(
         args.protocol,
         args.ground_truth,
         args.predictions,
-        args.output,
-        args.baseline,
+        args.mode,
+        output=args.output,
+        table=args.table,
+        plot=args.plot,
+        baseline=args.baseline,
         explain=args.explain,
         box_ap=args.box_ap,
+        precision=args.precision or args.plot is not None,
+        threshold=args.threshold,
         bootstrap=args.bootstrap,
     )
     if args.json:
-        print(json.dumps(report["metrics"], indent=2))
-    if not args.json or report.keys() > {"protocol", "metrics"}:
-        from relation_det.metrics.tables import report_text
-
-        print(report_text(report), file=sys.stderr if args.json else sys.stdout)
+        print(json.dumps(flat_metrics(reports), indent=2))
+    if text := summary(reports, details_only=args.json):
+        print(text, file=sys.stderr if args.json else sys.stdout)

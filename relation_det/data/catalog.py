@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import lru_cache, partial
@@ -75,9 +75,14 @@ def register_relation_dataset(name: str, file: str | PathLike[str]) -> None:
 
 def register_builtin_datasets() -> None:
     """Puts the benchmarks in Detectron2's catalogs, reading nothing. Taken names are left alone."""
+    register_files(BUILTIN)
+
+
+def register_files(names: Iterable[str]) -> None:
+    """Lets Detectron2's loaders take annotation files' paths as names. Reads nothing."""
     from detectron2.data import DatasetCatalog
 
-    for name in BUILTIN:
+    for name in names:
         if name not in DatasetCatalog:
             _register(name)
 

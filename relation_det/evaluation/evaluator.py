@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -10,10 +11,11 @@ from detectron2.utils import comm
 
 from relation_det.data.catalog import load_dataset
 from relation_det.data.writer import to_scene_graph
-from relation_det.metrics.evaluation import evaluate
-from relation_det.metrics.ground_truth import read_ground_truth, require_scorable
-from relation_det.metrics.protocols import find_protocol
-from relation_det.metrics.tables import metrics_table
+from relation_det.metrics.analysis import Details
+from relation_det.metrics.curves import Matches
+from relation_det.metrics.evaluation import Task, evaluate
+from relation_det.metrics.ground_truth import require_scorable
+from relation_det.metrics.tables import report_text
 from relation_det.postprocess.row_maker import RowMaker
 from relation_det.structures import Relations
 from relation_det.utils.json_text import JsonText, json_text
@@ -31,9 +33,13 @@ class RelationEvaluator(DatasetEvaluator):
         output_dir: where to write `predictions.json`, which scores the same as `evaluate()`.
         protocol: by default, the dataset's.
         vocabulary: the model's `thing_classes` and `predicate_classes`, to match them to the
-            dataset's by name. Without it, they are matched by position.
+            dataset's by name. By default, the outputs' "vocabulary"; failing that, by position.
+        mode: "sgdet", or "sgcls" or "predcls" for a model that is given the true boxes.
         on_training_set: heads the table as training scores.
-        true_boxes: says that the model is given the labelled boxes, with their own class names.
+        quiet: logs no table.
+        details: the options of `metrics.analyze`. `precision` is on for all but the benchmarks.
+
+    After `evaluate()`, the main process has `report`, as `metrics.analyze` gives it.
     """
 
     def __init__(
@@ -43,24 +49,19 @@ class RelationEvaluator(DatasetEvaluator):
         protocol: str | None = None,
         vocabulary: Any = None,
         *,
+        mode: str = "sgdet",
         on_training_set: bool = False,
-        true_boxes: bool = False,
+        quiet: bool = False,
+        **details: Any,
     ):
-        dataset = load_dataset(dataset_name)
-        self._protocol = protocol or dataset.protocol
-        find_protocol(self._protocol)
-        self._truth = read_ground_truth(json_text(to_scene_graph(dataset), str(dataset_name)))
-        require_scorable(self._truth)
-        self._row_maker = RowMaker(vocabulary or dataset, dataset, str(dataset_name), true_boxes)
-        self._class_names = (vocabulary or dataset).thing_classes
-        for note in self._row_maker.notes:
-            logger.warning("%s: %s", dataset_name, note)
-        self._heading = f"{dataset_name} under the {self._protocol} protocol"
-        self._heading += ", with true boxes and classes (PredCls)" * true_boxes
-        if on_training_set:
-            self._heading = (
-                f"Training scores, on photos that the model learnt from. {self._heading}"
-            )
+        self._name, self._dataset = str(dataset_name), load_dataset(dataset_name)
+        self._details = Details(**{"precision": not self._dataset.is_benchmark} | details)
+        self.protocol = protocol or self._dataset.protocol
+        truth = json_text(to_scene_graph(self._dataset), self._name)
+        self._task = Task(self.protocol, truth, mode, self._details.keep)
+        require_scorable(self._task.truth)
+        self.mode, self._vocabulary = self._task.rules.mode, vocabulary
+        self._on_training_set, self._quiet = on_training_set, quiet
         self._folder = None if output_dir is None else OutputFolder(output_dir, "OUTPUT_DIR")
         if self._folder:
             self._folder.require_free([PREDICTIONS])
@@ -68,14 +69,30 @@ class RelationEvaluator(DatasetEvaluator):
 
     def reset(self) -> None:
         self._encoded_rows: dict[int, bytes] = {}  # by image id; far smaller than the objects
+        self._row_maker: RowMaker | None = None
+        self._true_boxes = False
+        self._predictions = JsonText("the model's predictions", b"[]")
+        self.report: dict[str, Any] = {}
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for input, output in zip(inputs, outputs, strict=True):
+            row_maker = self._row_maker = self._row_maker or self._first_picture(input, output)
             relations = output.get("indexed_relations")
             if relations is None or not relations.detections.are_distinct:
-                relations = Relations.from_instances(output["relations"], self._class_names)
-            rows = self._row_maker.rows(relations, input["image_id"])
+                names = row_maker.vocabulary.thing_classes
+                relations = Relations.from_instances(output["relations"], names)
+                given = replace(relations.detections, are_distinct=self.mode != "sgdet")
+                relations = replace(relations, detections=given)
+            rows = row_maker.rows(relations, input["image_id"])
             self._encoded_rows[int(input["image_id"])] = msgspec.json.encode(rows)[1:-1]
+
+    def _first_picture(self, input: dict[str, Any], output: dict[str, Any]) -> RowMaker:
+        self._true_boxes = input.get("detections") is not None and self.mode != "sgcls"
+        vocabulary = self._vocabulary or output.get("vocabulary") or self._dataset
+        row_maker = RowMaker(vocabulary, self._dataset, self._name, self._true_boxes)
+        for note in row_maker.notes:
+            logger.warning("%s: %s", self._name, note)
+        return row_maker
 
     def evaluate(self) -> dict[str, dict[str, float]]:
         """{protocol: {metric: percent}} on the main process, {} on the others."""
@@ -85,12 +102,32 @@ class RelationEvaluator(DatasetEvaluator):
         by_image = {image: rows for part in gathered for image, rows in part.items()}
         # Sorted, so that equal scores rank the same however the images were shared out.
         data = b"[%b]\n" % b",\n".join(rows for _, rows in sorted(by_image.items()) if rows)
-        name = "the model's predictions"
+        name = self._predictions.name
         if self._folder:
             name = str(self._folder.path / PREDICTIONS)
             self._folder.write(PREDICTIONS, data)
-        if (left_out := len(self._truth.image_ids) - len(by_image)) > 0:
+        if (left_out := len(self._task.truth.image_ids) - len(by_image)) > 0:
             logger.warning("%d images were not processed; their relations are missed.", left_out)
-        metrics = evaluate(self._protocol, self._truth, JsonText(name, data))
-        logger.info("%s:\n%s", self._heading, metrics_table(metrics))
-        return {self._protocol: metrics}
+        self._predictions = JsonText(name, data)
+        self.report = self._details.report(self._task, self._task.read(self._predictions))
+        if not self._quiet:
+            logger.info("%s", report_text(self.report, self._heading()))
+        return {self.protocol: self.report["metrics"]}
+
+    def matches(self) -> Matches:
+        """After `evaluate()`, on the main process: which triplets are right."""
+        return Matches.of(self._task.truth, self._task.read(self._predictions))
+
+    def metrics_in(self, mode: str) -> dict[str, float]:
+        """After `evaluate()`, on the main process: the figures by another mode's rules."""
+        return evaluate(self.protocol, self._task.truth, self._predictions, mode)
+
+    def _heading(self) -> str:
+        heading = f"{self._name} under the {self.protocol} protocol"
+        if self.mode != "sgdet":
+            heading += f" ({self.mode})"
+        elif self._true_boxes:
+            heading += ", with true boxes and classes"
+        if self._on_training_set:
+            return f"Training scores, on photos that the model learnt from. {heading}:"
+        return f"{heading}:"

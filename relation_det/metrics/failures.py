@@ -6,11 +6,11 @@ import numpy as np
 
 from relation_det.metrics.arrays import Array, find_runs, ranges
 from relation_det.metrics.batches import Batch, batches
-from relation_det.metrics.ground_truth import read_ground_truth
+from relation_det.metrics.evaluation import Task
 from relation_det.metrics.matching import overlapping, refuse_crowd, same_classes
 from relation_det.metrics.overlaps import iou
-from relation_det.metrics.predictions import Predictions, read_predictions
-from relation_det.metrics.protocols import Outcome, find_protocol
+from relation_det.metrics.predictions import Predictions, concatenate
+from relation_det.metrics.protocols import Outcome
 from relation_det.metrics.selection import ranked
 
 KINDS = {
@@ -22,16 +22,23 @@ KINDS = {
 }
 BOX, CLASS, ASSOCIATION, PREDICATE, RANKED_TOO_LOW = range(len(KINDS))
 NOT_MISSED = -1
+# What the model is given cannot be wrong. If it is in no row, the pair was left out.
+_GIVEN = {"sgdet": [], "sgcls": [BOX], "predcls": [BOX, CLASS]}
 
 
-def find_failures(protocol: str, ground_truth: Any, predictions: Any) -> list[dict[str, Any]]:
-    """Each missed relation's `image_id`, `relation_id`, three class names and `kind`."""
-    rules, truth = find_protocol(protocol), read_ground_truth(ground_truth)
-    columns = read_predictions(predictions, truth, rules.directed)
-    if not len(truth.relations.id):
+def find_failures(
+    protocol: str, ground_truth: Any, predictions: Any, mode: str = "sgdet"
+) -> list[dict[str, Any]]:
+    """Each missed relation's `image_id`, `relation_id`, three class names and `kind`.
+
+    For as little as one image, which is too little to judge the boxes' convention by.
+    """
+    task = Task(protocol, ground_truth, mode, keep="pairs")
+    columns = concatenate(list(task.parts(predictions)))
+    if not len(task.truth.relations.id):
         return []
-    outcome = rules.score(truth, columns)
-    return list_failures(outcome, failure_kinds(outcome, columns))
+    outcome = task.score(columns)
+    return list_failures(outcome, failure_kinds(outcome, task.competing(columns)))
 
 
 def list_failures(outcome: Outcome, kinds: Array) -> list[dict[str, Any]]:
@@ -68,6 +75,7 @@ def failure_kinds(outcome: Outcome, predictions: Predictions) -> Array:
         missed = np.flatnonzero(is_missed[batch.first_relation :][: len(batch.relations.id)])
         kind = np.zeros(len(batch.relations.id), int)
         kind[missed] = _by_entities(batch, missed, outcome.criterion.threshold)
+        kind[np.isin(kind, _GIVEN[outcome.protocol.mode])] = ASSOCIATION
         is_candidate, limit = outcome.candidates(batch)
         triplets, rank = ranked(batch.order, is_candidate, batch.image, None)
         edges, _ = overlapping(batch, triplets, same_classes(batch, triplets), outcome.criterion)
@@ -83,7 +91,7 @@ def _by_entities(batch: Batch, missed: Array, threshold: float) -> Array:
     """The kind that each missed relation has by the predicted boxes and classes of its image."""
     relations, pairs = batch.relations, batch.pairs
     starts, counts = find_runs(relations.image[missed], pairs.image)
-    refuse_crowd(batch, counts, relations.image[missed])
+    refuse_crowd(batch.truth, counts, relations.image[missed])
     owner, row = np.repeat(np.arange(len(missed)), counts), ranges(starts, counts)
 
     def in_any_row(holds: Array) -> Array:

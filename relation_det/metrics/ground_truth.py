@@ -9,6 +9,7 @@ import numpy as np
 from relation_det.metrics.arrays import Array, Index, column, corner_boxes, to_array
 from relation_det.metrics.box_conventions import even_sample, wrong_convention
 from relation_det.metrics.schema import (
+    BACKGROUND,
     Category,
     Image,
     Links,
@@ -16,6 +17,7 @@ from relation_det.metrics.schema import (
     SceneGraphFile,
     read_linked,
 )
+from relation_det.metrics.selection import Groups
 from relation_det.utils.errors import InputError
 from relation_det.utils.json_text import json_text
 
@@ -52,6 +54,7 @@ class GroundTruth:
 
     name: str
     image_ids: Array
+    file_names: list[str]
     image_sizes: Array  # (images, 2): width and height; 0 if unknown
     categories: list[Category]
     predicates: list[Predicate]
@@ -69,6 +72,17 @@ class GroundTruth:
             "categories": Index(column(self.categories, "id")),
             "rel_categories": Index(column(self.predicates, "id")),
         }
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups.named([predicate.group for predicate in self.predicates])
+
+    @cached_property
+    def is_background(self) -> Array:
+        """For each predicate: whether it stands for "no relation"."""
+        is_so = np.array([predicate.name == BACKGROUND for predicate in self.predicates], bool)
+        is_so[self.relations.predicate] = False
+        return is_so
 
     @cached_property
     def only_subject(self) -> int | None:
@@ -136,6 +150,7 @@ def read_ground_truth(source: Any) -> GroundTruth:
     return GroundTruth(
         name=text.name,
         image_ids=column(graph.images, "id"),
+        file_names=[image.file_name for image in graph.images],
         image_sizes=_sizes(graph.images),
         categories=graph.categories,
         predicates=graph.rel_categories,

@@ -11,6 +11,7 @@ import numpy as np
 
 from relation_det.metrics.arrays import Array, Index, find_runs, first_of_each, ranges
 from relation_det.metrics.batches import Batch
+from relation_det.metrics.ground_truth import GroundTruth
 from relation_det.metrics.overlaps import Overlap
 from relation_det.utils.errors import InputError
 
@@ -57,15 +58,15 @@ def same_classes(batch: Batch, triplets: Array) -> Edges:
     run = Index(distinct)(keys + batch.predicate)[triplets]
     candidates = np.flatnonzero(run >= 0)
     starts, counts = starts[run[candidates]], lengths[run[candidates]]
-    refuse_crowd(batch, counts, batch.image[triplets[candidates]] + batch.images.start)
+    refuse_crowd(batch.truth, counts, batch.image[triplets[candidates]] + batch.images.start)
     return Edges(np.repeat(candidates, counts), by_key[ranges(starts, counts)])
 
 
-def refuse_crowd(batch: Batch, comparisons: Array, image: Array) -> None:
+def refuse_crowd(truth: GroundTruth, comparisons: Array, image: Array) -> None:
     if comparisons.sum() > MAX_COMPARISONS:
-        worst = batch.truth.image_ids[np.bincount(image, comparisons).argmax()]
+        worst = truth.image_ids[np.bincount(image, comparisons).argmax()]
         raise InputError(
-            f"{batch.truth.name}: image {worst} has so many relations and predictions that it "
+            f"{truth.name}: image {worst} has so many relations and predictions that it "
             f"passes the limit of {MAX_COMPARISONS:,} comparisons. Are all on one image_id?"
         )
 

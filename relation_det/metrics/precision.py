@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,10 @@ class PrecisionProtocol:
     limit: int | None = None  # triplets an image
     skips_empty_images: bool = False
     merges_repeats: bool = False
-    directed: bool = False
+
+    mode: ClassVar[str] = "sgdet"
+    directed: ClassVar[bool] = False
+    gives_pairs: ClassVar[bool] = False
 
     def candidates(self, batch: Batch) -> Array:
         is_selected = batch.type >= 0

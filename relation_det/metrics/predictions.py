@@ -51,6 +51,40 @@ class Predictions(NamedTuple):
         taken = Predictions(pairs, self.predicate[triplets], self.predicate_score[triplets])
         return taken, triplets
 
+    def rows_of(self, triplets: Array) -> Array:
+        return self.pairs.length.cumsum().searchsorted(triplets, side="right")
+
+    def only(self, triplets: Array, keep_rows: bool = False) -> "Predictions":
+        """With just these triplets, which are in order. Rows that are left with none go."""
+        lengths = np.bincount(self.rows_of(triplets), minlength=len(self.pairs.length))
+        pairs = Pairs(*self.pairs[:-1], lengths)
+        if not (keep_rows or lengths.all()):
+            rows = lengths.nonzero()[0]
+            pairs = Pairs(*(field.take(rows, axis=0) for field in pairs))
+        return Predictions(pairs, self.predicate[triplets], self.predicate_score[triplets])
+
+
+class Part(NamedTuple):
+    """Consecutive rows as they were given, and where they stand in their source."""
+
+    predictions: Predictions
+    name: str
+    first_row: int
+
+    def fault(self, row: int, problem: str) -> InputError:
+        return _fault(self.name, self.first_row + row, problem)
+
+
+def _fault(name: str, row: int, problem: str) -> InputError:
+    return InputError(f"{name}: row [{row}]: {problem}")
+
+
+def unknown_id(field: str, id: int, table: str, truth: GroundTruth) -> str:
+    return (
+        f'{field} {id} is not an id in "{table}" of {truth.name}. '
+        "Predictions must use the ground truth's ids."
+    )
+
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:
     pairs, predicates, scores = zip(*parts, strict=True)
@@ -61,25 +95,15 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
     )
 
 
-def read_predictions(source: Any, truth: GroundTruth, directed: bool = False) -> Predictions:
-    """From the path of a predictions file, or its loaded rows.
-
-    With `directed`, a reversed predicate that is given object first is an error.
-    """
-    text = json_text(source, "predictions")
-    name = text.name
-    parts, first_row = [], 0
+def json_parts(source: Any, truth: GroundTruth) -> Iterator[Part]:
+    """From the path of a predictions file, or its loaded rows."""
+    text, first_row = json_text(source, "predictions"), 0
     renumber = _Renumbering(truth) if has_names(text) else None
     for rows in _chunks(text):
         if renumber:
             renumber(rows)
-        parts.append(_columns(rows, truth, name, first_row))
+        yield Part(_columns(rows, truth, text.name, first_row), text.name, first_row)
         first_row += len(rows)
-    del text  # The file's bytes are the largest thing held: free them before the columns double.
-    predictions = concatenate(parts)
-    if directed:
-        _refuse_object_first(predictions, truth, name)
-    return predictions
 
 
 def require_pixel_boxes(pairs: Pairs, truth: GroundTruth, name: str) -> None:
@@ -160,17 +184,14 @@ def _columns(
     rows: list[PredictionRow], truth: GroundTruth, name: str, first_row: int
 ) -> Predictions:
     def fault(row: int, problem: str) -> InputError:
-        return InputError(f"{name}: row [{first_row + row}]: {problem}")
+        return _fault(name, first_row + row, problem)
 
     def follow(ids: Array, field: str, table: str, lengths: Any = 1) -> Array:
         found = truth.id_index[table](ids)
         if found.min(initial=0) < 0:
             at = found.argmin()
-            raise fault(
-                int(np.repeat(np.arange(len(rows)), lengths)[at]),
-                f'{field} {ids[at]} is not an id in "{table}" of {truth.name}. '
-                "Predictions must use the ground truth's ids.",
-            )
+            row = int(np.repeat(np.arange(len(rows)), lengths)[at])
+            raise fault(row, unknown_id(field, ids[at], table, truth))
         return found
 
     ids, scores = [row.predicate_ids for row in rows], [row.predicate_scores for row in rows]
@@ -199,22 +220,19 @@ def _columns(
     return Predictions(pairs, predicates.astype(np.int32), flatten(scores, "d"))
 
 
-def _row_of(predictions: Predictions, triplet: int) -> int:
-    return int(np.searchsorted(predictions.starts(), triplet, side="right")) - 1
-
-
-def _refuse_object_first(predictions: Predictions, truth: GroundTruth, name: str) -> None:
+def refuse_object_first(part: Part, truth: GroundTruth) -> None:
     is_reversed = np.array([predicate.reversed for predicate in truth.predicates], bool)
     # Only where one class is always the subject can the order be told from the classes.
     if not is_reversed.any() or (person := truth.only_subject) is None:
         return
-    pairs = predictions.pairs
+    predictions, pairs = part.predictions, part.predictions.pairs
     is_flipped = (pairs.object == person) & (pairs.subject != person)
     flipped = ranges(predictions.starts()[is_flipped], pairs.length[is_flipped])
     for at in flipped[is_reversed[predictions.predicate[flipped]]][:1]:
         predicate = truth.predicates[predictions.predicate[at]].name
-        raise InputError(
-            f"{name}: row [{_row_of(predictions, at)}]: the reversed (spatial) predicate "
-            f"{predicate!r} is given object first. Give {truth.categories[person].name!r} as "
-            "the subject for every predicate: reversed ones are flipped only for display."
+        raise part.fault(
+            int(predictions.rows_of(at)),
+            f"the reversed (spatial) predicate {predicate!r} is given object first. Give "
+            f"{truth.categories[person].name!r} as the subject for every predicate: reversed ones "
+            "are flipped only for display.",
         )

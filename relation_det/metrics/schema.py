@@ -15,11 +15,12 @@ from relation_det.utils.errors import InputError
 from relation_det.utils.json_text import JsonText
 
 # The bounds keep areas, products of three scores and packed class keys from overflowing.
-MAX_CLASSES = 100_000
+MAX_CLASSES, MAX_COORDINATE, MAX_SCORE = 100_000, 1e9, 1e100
+BACKGROUND = "__background__"  # the name that SGG-Benchmark gives to "no class"
 Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
-Coordinate = Annotated[float, Meta(ge=-1e9, le=1e9)]
-Length = Annotated[float, Meta(ge=0, le=1e9)]
-Score = Annotated[float, Meta(ge=0, le=1e100)]
+Coordinate = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
+Length = Annotated[float, Meta(ge=0, le=MAX_COORDINATE)]
+Score = Annotated[float, Meta(ge=0, le=MAX_SCORE)]
 Box = tuple[Coordinate, Coordinate, Length, Length]
 
 

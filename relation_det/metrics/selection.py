@@ -50,7 +50,13 @@ def every_predicate(row: Array, predicate: Array, score: Array, groups: Groups) 
 
 
 def graph_constraint(row: Array, predicate: Array, score: Array, groups: Groups) -> Array:
-    return _best_of(row, score)
+    is_best = np.zeros(len(row), bool)
+    if len(row):
+        edges = np.concatenate([[0], (row[1:] != row[:-1]).nonzero()[0] + 1, [len(row)]])
+        highest = np.maximum.reduceat(score, edges[:-1]).repeat(edges[1:] - edges[:-1])
+        tied = (score == highest).nonzero()[0]
+        is_best[tied[tied.searchsorted(edges[:-1])]] = True
+    return is_best
 
 
 def best_70_of_pair(row: Array, predicate: Array, score: Array, groups: Groups) -> Array:

@@ -9,17 +9,17 @@ from relation_det.metrics.arrays import Array, best_first
 from relation_det.metrics.protocols import PROTOCOLS
 from relation_det.metrics.recall import RecallProtocol
 from relation_det.metrics.schema import Entity, PredictionRow
-from relation_det.metrics.selection import MAX_RANK, Groups, ranked
+from relation_det.metrics.selection import MAX_RANK, Groups, graph_constraint, ranked
 from relation_det.structures import Detections, Relations
 from relation_det.utils.errors import InputError
 
-BOX_DECIMALS = 3
+BOX_DECIMALS = 6
 GIVEN_DECIMALS = 10  # undoes only the error of adding and subtracting a width
 _SELECTIONS = {
-    mode.selection
+    constraint.selection
     for protocol in PROTOCOLS.values()
     if isinstance(protocol, RecallProtocol)
-    for mode in protocol.modes
+    for constraint in protocol.constraints
 }
 
 
@@ -34,7 +34,8 @@ def prediction_rows(
     """Rows that score exactly as all of a model's triplets would.
 
     They hold the image's best 100 triplets under each recall protocol's rule, and every triplet of
-    a scored class, since average precision has no limit an image.
+    a scored class, since average precision has no limit an image. Of given boxes, they also hold
+    each pair's best predicate.
 
     Args:
         thing_ids, predicate_ids: the id to write for each class; None drops it.
@@ -54,7 +55,13 @@ def prediction_rows(
     row, predicate = np.nonzero(is_predicted)
     own_score = scores[is_predicted]
     groups = Groups.named(predicate_groups or [None] * len(predicate_ids))
-    is_kept = _could_be_ranked(row, predicate, own_score, subjects.scores * objects.scores, groups)
+    pair_scores = subjects.scores * objects.scores
+    is_kept = _could_be_ranked(row, predicate, own_score, pair_scores, groups)
+    if relations.detections.are_distinct:
+        # Predicate detection may ask for any pair, and PredCls ignores the boxes' scores.
+        is_kept |= graph_constraint(row, predicate, own_score, groups)
+        if (pair_scores != 1).any():
+            is_kept |= _could_be_ranked(row, predicate, own_score, np.ones(len(scores)), groups)
     classes = things[subjects.classes], things[objects.classes]
     is_kept |= _is_scored(*classes, predicates, scored_triplets)[is_predicted]
 

@@ -13,6 +13,7 @@ from relation_det.postprocess.rows import prediction_rows
 from relation_det.structures import Relations
 from relation_det.utils.names import ids_by_name
 from tests.metrics.scenes import (
+    GOLDEN,
     HORSE,
     LEFT,
     PERSON,
@@ -59,14 +60,16 @@ def saved(truth, folder):
     return str(folder / "truth.json")
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_equals_the_reference_scorer(shared, protocol):
-    folder = shared / "golden" / protocol.split("-")[0]
+@pytest.mark.parametrize(("protocol", "mode", "folder"), GOLDEN)
+def test_equals_the_reference_scorer(shared, protocol, mode, folder):
+    folder = shared / "golden" / folder
     truth, rows, expected = (
         json.loads((folder / f"{name}.json").read_text())
         for name in ("ground_truth", "predictions", f"expected_{protocol}")
     )
-    evaluator = RelationEvaluator(str(folder / "ground_truth.json"), protocol=protocol)
+    for table in "categories", "rel_categories":  # A dataset's classes stand in order of id.
+        truth[table].sort(key=lambda entry: entry["id"])
+    evaluator = RelationEvaluator(str(folder / "ground_truth.json"), protocol=protocol, mode=mode)
     result = run(evaluator, truth, rows)[protocol]
     assert {name: result[name] for name in expected} == pytest.approx(expected, abs=1e-6)
 

@@ -1,6 +1,6 @@
-"""The six protocols as plain loops over the loaded JSON. It shares no code with the package."""
+"""The protocols as plain loops over the loaded JSON. It shares no code with the package."""
 
-from collections import namedtuple
+from collections import Counter, namedtuple
 from statistics import mean
 
 Triplet = namedtuple("Triplet", "image type subject_box object_box score")
@@ -139,6 +139,74 @@ def ag(truth, rows):
     return result
 
 
+def vg(truth, rows):
+    truths, unseen, result = true_triplets(truth), marked(truth, "unseen"), {}
+    for name, choose in ("with", lambda listed: listed[:1]), ("no", list):
+        for count in 20, 50, 100:
+            kept = best_of_each_image(ranking(rows, choose), count)
+            found, _ = match(kept, truths, pair, 0.5, "all")
+
+            def recall(is_member, found=found):
+                images = {}
+                for at, true in enumerate(truths):
+                    if is_member(true.type):
+                        images.setdefault(true.image, []).append(100 * (at in found))
+                return mean(map(mean, images.values())) if images else 0
+
+            result[f"{name}/R@{count}"] = recall(lambda type: True)
+            result[f"{name}/mR@{count}"] = mean(
+                recall(lambda type, p=p: type[1] == p["id"]) for p in truth["rel_categories"]
+            )
+            if any(true.type in unseen for true in truths):
+                result[f"{name}/unseen/R@{count}"] = recall(unseen.__contains__)
+    return result
+
+
+def on_given_boxes(truth, rows, mode):
+    def replaced(entity, image):
+        def gap(box):
+            return round(
+                max(abs(a - b) for a, b in zip(box["bbox"], entity["bbox"], strict=True)), 7
+            )
+
+        options = [
+            box
+            for box in truth["annotations"]
+            if box["image_id"] == image
+            and (mode == "sgcls" or box["category_id"] == entity["category_id"])
+            and gap(box) <= 0.1
+        ]
+        score = entity["score"] if mode == "sgcls" else 1
+        return entity | {"bbox": min(options, key=gap)["bbox"], "score": score}
+
+    return [
+        row | {role: replaced(row[role], row["image_id"]) for role in ("subject", "object")}
+        for row in rows
+    ]
+
+
+def predicate_detection(truth, rows):
+    def pair_of(triplet):
+        return triplet.image, triplet.type[::2], triplet.subject_box, triplet.object_box
+
+    offers = ranking(rows, lambda listed: listed[:1])
+    copies = [0] * len(offers)
+    for given, count in Counter(map(pair_of, true_triplets(truth))).items():
+        own = [at for at, offer in enumerate(offers) if pair_of(offer) == given]
+        for at in (own + own[:1] * count)[:count]:
+            copies[at] += 1
+    triplets = [offer for offer, count in zip(offers, copies, strict=True) for _ in range(count)]
+    result = recalls(truth, "rel/k1", triplets, pair, "free", ["unseen"], False)
+    return {name: value for name, value in result.items() if "mR" not in name}
+
+
+def judged(truth, rows):
+    """Each image's best 100 triplets, best first; whether each is right; and the true ones."""
+    triplets = best_of_each_image(ranking(rows), 100)
+    truths = list(dict.fromkeys(true_triplets(truth)))
+    return triplets, match(triplets, truths, pair, 0.5, "free")[1], truths
+
+
 def average_precision(is_hit, total, thresholds):
     points = [(sum(is_hit[:n]) / total, sum(is_hit[:n]) / n) for n in range(1, len(is_hit) + 1)]
     if thresholds is None:
@@ -203,5 +271,13 @@ SCORERS = {
     "hico": hico,
     "hico-qpic": hico_qpic,
     "ag": ag,
+    "vg": vg,
     "unrel": unrel,
 }
+
+
+def score(protocol, mode, truth, rows):
+    if mode != "sgdet":
+        rows = on_given_boxes(truth, rows, mode)
+    scorer = predicate_detection if (protocol, mode) == ("vrd", "predcls") else SCORERS[protocol]
+    return scorer(truth, rows)

@@ -7,6 +7,17 @@ RIDE, WEAR, NEAR = 0, 1, 2
 LEFT, MIDDLE, RIGHT, FAR = ([x, 0, 10, 10] for x in (0, 20, 40, 900))
 RIDER = LEFT, PERSON, RIDE, HORSE, RIGHT
 
+SGDET = [(name, "sgdet") for name in ("vrd", "vrd-reldn", "hico", "hico-qpic", "ag", "unrel")]
+GIVEN = [("ag", "sgcls"), ("ag", "predcls"), ("vrd", "predcls")]
+VG = [("vg", mode) for mode in ("sgdet", "sgcls", "predcls")]
+TASKS = SGDET + GIVEN + VG
+# Each with the folder of the reference scorer's values.
+GOLDEN = [
+    *((name, mode, name.split("-")[0]) for name, mode in SGDET),
+    *((name, mode, f"modes/{name}_{mode}_{n}") for name, mode in GIVEN for n in (1, 2)),
+    *((name, mode, f"vg/{mode}_{n}") for name, mode in VG for n in (1, 2, 3)),
+]
+
 
 def scene(*images):
     """Each image is a list of (subject box, subject, predicate, object, object box)."""
@@ -54,7 +65,7 @@ def perfect_rows(truth):
     return rows
 
 
-def random_case(seed, ties=True):
+def random_case(seed, ties=True, mode="sgdet"):
     """Few classes and a coarse grid, so that equal overlaps and exact thresholds are common."""
     rng = random.Random(seed)
     things = rng.choice([[0, 1], [5, -3], [2**40, 7, 0]])
@@ -109,4 +120,23 @@ def random_case(seed, ties=True):
             for type in rng.sample(types, len(types) - 1)
         ]
     rng.shuffle(rows)
-    return truth, rows
+    return truth, rows if mode == "sgdet" else _on_true_boxes(truth, rows, mode, ties, rng)
+
+
+def _on_true_boxes(truth, rows, mode, ties, rng):
+    """Some boxes are nearly equal, and rows repeat them slightly off."""
+    for box in truth["annotations"] if ties else ():
+        box["bbox"][0] += rng.choice([0, 0, 0.125])
+    boxes = {image["id"]: [] for image in truth["images"]}
+    for box in truth["annotations"]:
+        boxes[box["image_id"]].append(box)
+    rows = [row for row in rows if boxes[row["image_id"]]]
+    for row in rows:
+        own = boxes[row["image_id"]]
+        first = rng.randrange(0, len(own), 2)
+        ends = own[first], rng.choice([own[first + 1], rng.choice(own)])
+        for entity, box in zip((row["subject"], row["object"]), ends, strict=True):
+            entity["bbox"] = [side + rng.choice([0, 0.0625, -0.1, 0.1]) for side in box["bbox"]]
+            if mode == "predcls" or rng.random() < 0.7:
+                entity["category_id"] = box["category_id"]
+    return rows

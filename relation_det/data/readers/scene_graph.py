@@ -16,8 +16,6 @@ from relation_det.metrics import schema
 from relation_det.utils.errors import InputError
 from relation_det.utils.json_text import JsonText, json_text
 
-BACKGROUND = "__background__"
-
 
 def read_scene_graph_file(path: Path, text: JsonText) -> RelationDataset:
     """Classes stand in the order of their ids. Every id of the file is kept."""
@@ -116,7 +114,7 @@ def _real_classes(classes: list, *uses: schema.Array) -> list:
     real = [
         entry
         for position, entry in enumerate(classes)
-        if entry.name != BACKGROUND or any(position in used for used in uses)
+        if entry.name != schema.BACKGROUND or any(position in used for used in uses)
     ]
     return sorted(real, key=lambda entry: entry.id)
 
