@@ -11,13 +11,13 @@ import msgspec
 
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import Record, RelationDataset
-from relation_det.data.json_kinds import json_kind
 from relation_det.data.readers import yolo
 from relation_det.data.readers.common import annotation, blame, numbered, numbers_in, read_lines
+from relation_det.data.source import Source
 from relation_det.metrics.schema import Box, Id, Score
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import AnyPath, user_path
-from relation_det.utils.json_text import JsonText, json_text
+from relation_det.utils.json_text import JsonText
 
 
 @dataclass(eq=False)
@@ -55,11 +55,10 @@ def read_box_file(
         return _from_yolo(path, (names if not ids else None) or yolo.find_names(path) or names)
     if path.suffix.lower() in (".txt", ".csv") and path.is_file():
         return _from_mot(path, names)
-    if path.suffix.lower() == ".json" and json_kind(text := json_text(path)) in (
-        "detections",
-        "empty",
+    if path.suffix.lower() == ".json" and (
+        (file := Source(path)).holds_detections or file.is_empty
     ):
-        return _from_results(text, known)
+        return _from_results(file.text, known)
     dataset = load_dataset(source)
     entries = [
         BoxEntry(

@@ -32,7 +32,7 @@ def load_dataset(name_or_path: str | PathLike[str]) -> RelationDataset:
     """
     name = os.fspath(name_or_path)
     if _is_in_users_catalog(name):
-        from relation_det.data.readers.detectron2_catalog import read_registered
+        from relation_det.data.detectron2_catalog import read_registered
 
         return read_registered(name)
     if path := annotation_file(name):

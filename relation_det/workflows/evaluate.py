@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from relation_det.data.json_kinds import json_kind
+from relation_det.data.source import Source
 from relation_det.metrics import PROTOCOLS, InputError, analyze
 from relation_det.metrics.ground_truth import GroundTruth, read_ground_truth
 from relation_det.metrics.predictions import concatenate, has_names, json_parts
@@ -18,7 +18,6 @@ from relation_det.utils.files import user_path
 from relation_det.utils.json_text import json_text
 from relation_det.utils.output_folder import OutputFolder, output_file
 
-_FOR_THE_SCENE_GRAPH_READER = "scene graph", "pictures", "predictions", "empty"
 _PLOT_SUFFIXES = ".png", ".svg", ".pdf"
 Reports = dict[str, dict[str, Any]]  # by mode
 
@@ -127,11 +126,12 @@ def _as_json(reports: Reports) -> bytes:
 
 def _load_truth(name_or_path: str) -> tuple[GroundTruth, bool]:
     """Also whether its class ids are its own."""
-    path = user_path(name_or_path)
-    is_json = path.suffix.lower() == ".json" or (path.is_file() and not path.suffix)
+    file = Source(user_path(name_or_path))
     # The scene-graph reader needs no library, and explains broken and swapped files best.
-    if is_json and json_kind(text := json_text(path)) in _FOR_THE_SCENE_GRAPH_READER:
-        return read_ground_truth(text), True
+    if file.path.suffix.lower() in (".json", "") and (
+        file.is_coco or file.holds_predictions or file.is_empty
+    ):
+        return read_ground_truth(file.text), True
     from relation_det.data.catalog import load_dataset
     from relation_det.data.writer import to_scene_graph
 

@@ -4,6 +4,7 @@ import json
 import pickle
 
 import av
+import h5py
 import numpy as np
 import scipy.io
 from PIL import Image
@@ -178,6 +179,71 @@ def write_hico_mat(path, train=(), test=()):
     }
     scipy.io.savemat(path, variables, do_compression=True)
     return path
+
+
+def psg():
+    def image(image_id, relations):
+        boxes = [([10, 5, 30, 40], 0), ([20, 20, 60, 45], 1), ([0, 30, 64, 48], 2)]
+        return {
+            **{"image_id": image_id, "file_name": f"val2017/{image_id}.jpg"},
+            **{"width": 64, "height": 48, "relations": relations},
+            "annotations": [{"bbox": b, "bbox_mode": 0, "category_id": c} for b, c in boxes],
+        }
+
+    return {
+        "data": [image("7", [[0, 1, 1], [1, 2, 0], [0, 1, 1]]), image("8", [[0, 1, 1]] * 2)],
+        "thing_classes": ["person", "horse"],
+        "stuff_classes": ["grass"],
+        "predicate_classes": ["on", "riding"],
+        "test_image_ids": ["7"],
+    }
+
+
+def visual_genome():
+    """Image 4 is as in relationships.json, and image 5 as in scene_graphs.json."""
+    man = {"object_id": 1, "name": "Man", "x": 1, "y": 2, "w": 10, "h": 20}
+    hat = {"object_id": 2, "names": ["top  hat", "hat"], "x": 3, "y": 0, "w": 5, "h": 4}
+    linked = [{"predicate": "wears ", "subject_id": 1, "object_id": end} for end in (2, 99)]
+    return [
+        {"image_id": 4, "relationships": [{"predicate": "WEARS", "subject": man, "object": hat}]},
+        {
+            "image_id": 5,
+            "relationships": linked,
+            "objects": [man, hat, hat | {"object_id": 3, "x": 9}],
+        },
+    ]
+
+
+# Split; boxes (centre x, centre y, width, height, class); relations (subject, object, predicate)
+VG150_IMAGE = 2, [(101, 50, 41, 20, 1), (5, 790, 13, 40, 3)], [(0, 1, 2), (0, 1, 2), (1, 0, 1)]
+
+
+def write_vg150(folder, images, sizes=None, **changes):
+    """Image ids count from 1591, so that the second is one of the corrupt ones."""
+    tables = {"split": [split for split, _, _ in images]}
+    for place, what in (1, "box"), (2, "rel"):
+        counts = np.array([len(image[place]) for image in images])
+        tables[f"img_to_first_{what}"] = np.where(counts, counts.cumsum() - counts, -1)
+        tables[f"img_to_last_{what}"] = np.where(counts, counts.cumsum() - 1, -1)
+    boxes = np.array([box for image in images for box in image[1]])
+    firsts = zip(tables["img_to_first_box"], images, strict=True)
+    relations = np.array([(s + at, o + at, p) for at, image in firsts for s, o, p in image[2]])
+    tables |= {"boxes_1024": boxes[:, :4], "labels": boxes[:, 4:]}
+    tables |= {"relationships": relations[:, :2], "predicates": relations[:, 2:]}
+
+    names = {"label_to_idx": {"man": 3, "hat": 1, "dog": 2}, "predicate_to_idx": {"of": 1, "on": 2}}
+    write_json(folder / "VG-SGG-dicts-with-attri.json", names)
+    ids = [id for id in range(1591, 10_000) if id not in (1592, 1722, 4616, 4617)]
+    sizes = sizes or [(512, 400)] * len(images)
+    pictures = [
+        {"image_id": i, "width": w, "height": h} for i, (w, h) in zip(ids, sizes, strict=False)
+    ]
+    pictures.insert(1, {"image_id": 1592, "width": 1, "height": 1})
+    write_json(folder / "image_data.json", pictures)
+    with h5py.File(folder / "VG-SGG-with-attri.h5", "w") as file:
+        for name, values in tables.items():
+            file[name] = changes.get(name, np.int32(values))
+    return folder / "VG-SGG-with-attri.h5"
 
 
 def named_relations(dataset):

@@ -6,8 +6,9 @@ from detectron2.data import DatasetCatalog, MetadataCatalog, get_detection_datas
 from detectron2.structures import BoxMode
 
 from relation_det import InputError, register_relation_dataset
-from relation_det.data.builtin import BUILTIN, LAYOUTS
+from relation_det.data.builtin import BUILTIN
 from relation_det.data.catalog import load_dataset, register_builtin_datasets
+from relation_det.data.formats import FORMATS
 from tests.data.builders import named_relations, scene_graph, write_json, write_vrd
 
 
@@ -44,7 +45,8 @@ def test_a_missing_dataset_shows_its_tree(root, builtin):
     with pytest.raises(InputError, match="DETECTRON2_DATASETS") as error:
         load_dataset(builtin)
     assert str(root) in str(error.value)
-    assert LAYOUTS[builtin.split("_")[0]] in str(error.value)
+    [layout] = [format.layout for format in FORMATS if builtin in format.names]
+    assert layout.tree in str(error.value)
 
 
 def test_a_users_own_catalog_entry(name):

@@ -5,7 +5,7 @@ from pathlib import Path
 from detectron2.data import DatasetCatalog, MetadataCatalog
 
 from relation_det.cli.main import main
-from relation_det.data.builtin import LAYOUTS
+from relation_det.data.formats import FORMATS
 from tests.data.builders import scene_graph, write_json, write_picture
 
 PROJECT = Path(__file__).parents[2]
@@ -13,7 +13,7 @@ PROJECT = Path(__file__).parents[2]
 
 def test_the_readme_shows_the_trees_that_errors_show():
     readme = (PROJECT / "datasets/README.md").read_text()
-    assert all(tree in readme for tree in LAYOUTS.values())
+    assert all(format.layout.tree in readme for format in FORMATS if format.names)
 
 
 def test_snippets(tmp_path, monkeypatch, capsys):

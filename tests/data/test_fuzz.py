@@ -40,6 +40,8 @@ DOCUMENTS = {
             "hoi_annotation": [{"subject_id": 0, "object_id": 1, "category_id": 5}],
         }
     ],
+    "psg": builders.psg(),
+    "visual genome": builders.visual_genome(),
     "zhang": {
         "filenames": [NAME],
         "size": [[64, 48]],
@@ -118,6 +120,12 @@ def test_pickles(tmp_path):
 
 def test_matlab(tmp_path):
     path = builders.write_hico_mat(tmp_path / "a.mat", test=[(NAME, (64, 48), [(1, BOX, BOX)])])
+    use(path)
+    assert sum(is_refused(use, path) for _ in damage(path))
+
+
+def test_hdf5(tmp_path):
+    path = builders.write_vg150(tmp_path, [builders.VG150_IMAGE])
     use(path)
     assert sum(is_refused(use, path) for _ in damage(path))
 

@@ -2,13 +2,17 @@
 
 import os
 from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from relation_det.data.compositional import compositional_split
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.readers.common import annotation, blame, ids_from_one, read_lines
+from relation_det.data.readers.format import Format, Layout, one_split
 from relation_det.data.readers.safe_pickle import as_list, read_pickle
+from relation_det.data.source import Source
 from relation_det.utils.errors import InputError
 
 OBJECT_FILE = "object_bbox_and_relationship.pkl"
@@ -17,6 +21,15 @@ NAME_FILES = ("object_classes.txt", "relationship_classes.txt")
 GROUPS = ["attention"] * 3 + ["spatial"] * 6 + ["contacting"] * 17
 MIN_FRAMES = 3
 SGDET_SMALL_SIDE = 16
+LAYOUT = Layout(
+    ("ag", "action_genome", "ActionGenome/dataset/ag"),
+    (
+        "annotations/{object_bbox_and_relationship,person_bbox}.pkl",
+        "annotations/{object,relationship}_classes.txt",
+        "frames/001YG.mp4/000089.png ..., or videos/001YG.mp4 ...",
+    ),
+)
+_PICKLE_STARTS = (b"\x80", b"(dp", b"}q")
 
 
 def read_action_genome(folder: Path, sgdet: bool = False) -> dict[str, RelationDataset]:
@@ -145,3 +158,45 @@ class _Pictures:
         if self._video and key not in self._dumped:
             fields["video_file"] = self._video
         return fields
+
+
+def _read(source: Source) -> RelationDataset:
+    path = source.path
+    if path.name not in (OBJECT_FILE, PERSON_FILE):
+        raise InputError(
+            f"{path} is a pickle, and the only one we read is Action Genome's {OBJECT_FILE}, "
+            "under that name."
+        )
+    train, test = read_action_genome(path.parent).values()
+    return one_split(path, test, bool(train.records), "ag_train") if test.records else train
+
+
+def _builtin(root: Path, split: str, variant: str) -> RelationDataset:
+    path = LAYOUT.find(root, f"annotations/{OBJECT_FILE}")
+    splits = _both_splits(path.parent, variant == "sgdet", path.stat().st_mtime_ns)
+    if variant == "compositional":
+        train, test = compositional_split(splits["train"], splits["test"])
+        return train if split == "train" else test
+    return splits[split]
+
+
+@lru_cache(maxsize=1)
+def _both_splits(folder: Path, sgdet: bool, version: int) -> dict[str, RelationDataset]:
+    """One slow read gives both, and a training run needs both."""
+    return read_action_genome(folder, sgdet)
+
+
+FORMAT = Format(
+    "Action Genome",
+    lambda source: source.start.startswith(_PICKLE_STARTS),
+    _read,
+    suffixes=(".pkl",),
+    names={
+        "_".join(filter(None, ("ag", variant, split))): partial(
+            _builtin, split=split, variant=variant
+        )
+        for variant in ("", "compositional", "sgdet")
+        for split in ("train", "test")
+    },
+    layout=LAYOUT,
+)

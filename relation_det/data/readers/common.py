@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from relation_det.data.dataset import XYXY_ABS, Record
+from relation_det.data.dataset import XYXY_ABS, Record, RelationDataset
 from relation_det.data.pictures import PICTURE_SUFFIXES, size_if_readable
 from relation_det.utils.errors import InputError
 
@@ -18,6 +18,8 @@ Entity = tuple[int, Box]
 """A position in `thing_classes`, and a box."""
 Triplet = tuple[Entity, int, Entity]
 _MAX_COORDINATE = 1e8
+# In bytes, for one array. HICO-DET's anno_test, the most compressible that we read, is 46 MB.
+LEAST_LIMIT, MOST_GROWTH, HIGHEST_LIMIT = 64 * 2**20, 64, 2**30
 
 
 def inclusive_box(x1: float, y1: float, x2: float, y2: float) -> Box:
@@ -53,6 +55,25 @@ def annotation(category: int, box: Sequence[float]) -> dict[str, Any]:
     if not math.hypot(*box) <= _MAX_COORDINATE:  # Also true for NaN.
         raise ValueError(f"the box {list(box)} is in no picture")
     return {"bbox": list(box), "bbox_mode": XYXY_ABS, "category_id": category}
+
+
+def with_classes_by_name(records: list[Record], **metadata: Any) -> RelationDataset:
+    """For records that hold names in place of classes. Ids are places among the sorted names."""
+    things = sorted({box["category_id"] for record in records for box in record["annotations"]})
+    predicates = sorted({name for record in records for _, name, _ in record["relations"]})
+    thing_at = {name: position for position, name in enumerate(things)}
+    predicate_at = {name: position for position, name in enumerate(predicates)}
+    for record in records:
+        for box in record["annotations"]:
+            box["category_id"] = thing_at[box["category_id"]]
+        record["relations"] = [(s, predicate_at[p], o) for s, p, o in record["relations"]]
+    ids = ids_from_one(things), ids_from_one(predicates)
+    return RelationDataset(records, things, predicates, *ids, has_own_ids=False, **metadata)
+
+
+def unpacking_limit(path: Path) -> int:
+    """The bytes to which one array of a compressed file may expand."""
+    return min(max(LEAST_LIMIT, MOST_GROWTH * path.stat().st_size), HIGHEST_LIMIT)
 
 
 def read_lines(path: Path) -> list[str]:

@@ -2,21 +2,34 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from relation_det.data import hico_vocabulary as vocabulary
 from relation_det.data.dataset import Problem, Record, RelationDataset, triplet_types
-from relation_det.data.readers import matlab
+from relation_det.data.readers import hico_forms, matlab
 from relation_det.data.readers.common import (
     PictureFolders,
     blame,
     graph_fields,
     stored_pixels_record,
 )
+from relation_det.data.readers.format import Format, Layout, one_split
 from relation_det.data.readers.hico_forms import HICO_CLASSES, OFFICIAL_NAME, Classes, HicoImage
+from relation_det.data.source import Source
 from relation_det.utils.errors import InputError
+
+LAYOUT = Layout(
+    ("hico_20160224_det", "hico", "hico/hico_20160224_det", "hicodet"),
+    (
+        "anno.mat",
+        "anno_bbox.mat, or instances_{train,test}2015.json, "
+        "or annotations/{trainval,test}_hico.json",
+        "images/{train,test}2015/",
+    ),
+)
 
 
 def read_hico(
@@ -124,3 +137,53 @@ def _add_known_categories(records: dict[int, Record], path: Path) -> None:
             number = OFFICIAL_NAME.search(name)
             if number and int(number[2]) in records:
                 records[int(number[2])]["known_categories"] = sorted(set(objects[classes].tolist()))
+
+
+def _recognises(source: Source) -> bool:
+    return bool(
+        matlab.variables_of(source).keys() & {"bbox_train", "bbox_test", "anno_test"}
+        or "hoi_annotation" in source.entry_keys
+        or (source.keys & {"filenames", "annotation"} and not source.is_coco)
+    )
+
+
+def _read(source: Source) -> RelationDataset:
+    path = source.path
+    if source.entry_keys:
+        return read_hico(path, hico_forms.ppdm_images(path, source.text))
+    if source.is_json:
+        return read_hico(path, *hico_forms.zhang_images(path, source.text))
+    sizes = matlab.variables_of(source)
+    if not (splits := [split for split in ("test", "train") if sizes.get(f"bbox_{split}")]):
+        raise InputError(f"{path} has HICO's labels but no boxes. Give anno_bbox.mat.")
+    dataset = read_hico(path, hico_forms.official_images(path, splits[0]))
+    return one_split(path, dataset, len(splits) == 2, "hico_train")
+
+
+def _builtin(root: Path, split: str, setting: str | None) -> RelationDataset:
+    ppdm = "trainval_hico.json" if split == "train" else "test_hico.json"
+    zhang = f"instances_{split}2015.json"
+    path = LAYOUT.find(
+        root, "anno_bbox.mat", zhang, f"annotations/{zhang}", f"annotations/{ppdm}", ppdm
+    )
+    if path.suffix == ".mat":
+        dataset = read_hico(path, hico_forms.official_images(path, split))
+    else:
+        dataset = _read(Source(path))
+    return with_unseen_classes(dataset, setting, split == "train") if setting else dataset
+
+
+FORMAT = Format(
+    "HICO-DET",
+    _recognises,
+    _read,
+    suffixes=(".json", ".mat"),
+    names={
+        "_".join(filter(None, ("hico", setting, split))): partial(
+            _builtin, split=split, setting=setting
+        )
+        for setting in (None, *vocabulary.UNSEEN_CLASSES)
+        for split in ("train", "test")
+    },
+    layout=LAYOUT,
+)

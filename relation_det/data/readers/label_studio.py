@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from relation_det.data.dataset import Problem, Record, RelationDataset
 from relation_det.data.pictures import size_if_readable
-from relation_det.data.readers.common import Box, annotation, blame, ids_from_one
+from relation_det.data.readers.common import Box, annotation, blame, with_classes_by_name
+from relation_det.data.readers.format import Format
 from relation_det.data.readers.label_studio_pictures import find_pictures, picture_url
+from relation_det.data.source import Source
 from relation_det.metrics.schema import Coordinate, Id
 from relation_det.utils.errors import InputError
-from relation_det.utils.json_text import JsonText
+
+_TASK_KEYS, _JSON_MIN_KEYS = {"data", "annotations"}, {"annotation_id", "annotator"}
 
 
 class _Value(msgspec.Struct):
@@ -53,9 +55,12 @@ class _Task(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
-def read_label_studio(path: Path, text: JsonText, single_task: bool = False) -> RelationDataset:
+def read_label_studio(source: Source) -> RelationDataset:
     """An image's id is its task's. Classes are numbered from 1 in alphabetical order."""
-    tasks = [text.decode(_Task)] if single_task else text.decode(list[_Task])
+    path, text = source.path, source.text
+    if source.entry_keys and not source.entry_keys & _TASK_KEYS:
+        raise InputError(f"{path} is JSON-MIN, which loses relations. Export as JSON.")
+    tasks = [text.decode(_Task)] if source.keys else text.decode(list[_Task])
     problems: list[Problem] = []
     labelled = {}
     for position, task in enumerate(tasks, 1):
@@ -80,18 +85,7 @@ def read_label_studio(path: Path, text: JsonText, single_task: bool = False) -> 
             records.append(_record(task_id, found.file_name, results, problems))
         if found.why_missing:
             records[-1]["why_missing"] = f"task {task_id}: {found.why_missing}"
-
-    # Names become positions only now that all are known.
-    things = sorted({box["category_id"] for record in records for box in record["annotations"]})
-    predicates = sorted({name for record in records for _, name, _ in record["relations"]})
-    thing_at = {name: position for position, name in enumerate(things)}
-    predicate_at = {name: position for position, name in enumerate(predicates)}
-    for record in records:
-        for box in record["annotations"]:
-            box["category_id"] = thing_at[box["category_id"]]
-        record["relations"] = [(s, predicate_at[p], o) for s, p, o in record["relations"]]
-    ids = ids_from_one(things), ids_from_one(predicates)
-    return RelationDataset(records, things, predicates, *ids, has_own_ids=False, problems=problems)
+    return with_classes_by_name(records, problems=problems)
 
 
 def _choose_annotation(task: _Task, task_id: int, problems: list[Problem]) -> _Annotation | None:
@@ -190,3 +184,13 @@ def _enclosing_box(value: _Value, width: int, height: int) -> Box:
     xs = [round(value.x * width / 100 + u * cos - v * sin, 6) for u, v in sides]
     ys = [round(value.y * height / 100 + u * sin + v * cos, 6) for u, v in sides]
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def _recognises(source: Source) -> bool:
+    """A list of tasks, or one."""
+    if "hoi_annotation" in source.entry_keys or source.is_coco:
+        return False
+    return "annotations" in source.keys or bool(source.entry_keys & (_TASK_KEYS | _JSON_MIN_KEYS))
+
+
+FORMAT = Format("Label Studio's JSON", _recognises, read_label_studio)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from relation_det.data.readers.common import unpacking_limit
+from relation_det.data.source import Source
 from relation_det.utils.errors import InputError
 
-# In bytes, for one variable. HICO-DET's anno_test, the most compressible that we read, is 46 MB.
-LEAST_LIMIT, MOST_GROWTH, HIGHEST_LIMIT = 64 * 2**20, 64, 2**30
 _HEADER_BYTES, _COMPRESSED = 128, 15
 
 
@@ -28,6 +28,11 @@ def read_variable(path: Path, name: str) -> np.ndarray:
 
 def variable_sizes(path: Path) -> dict[str, int]:
     return {name: int(np.prod(shape)) for name, shape, _ in _call("whosmat", path)}
+
+
+def variables_of(source: Source) -> dict[str, int]:
+    """Their sizes; none if it is no MATLAB file."""
+    return variable_sizes(source.path) if source.start.startswith(b"MATLAB") else {}
 
 
 def cells(array: np.ndarray) -> list[Any]:
@@ -45,7 +50,7 @@ def scalar(array: np.ndarray) -> Any:
 
 def _require_bounded(path: Path, name: str) -> None:
     """Inflates the variable without keeping it, since SciPy would keep all of it."""
-    limit = min(max(LEAST_LIMIT, MOST_GROWTH * path.stat().st_size), HIGHEST_LIMIT)
+    limit = unpacking_limit(path)
     sizes = variable_sizes(path)
     size = sizes.get(name, 0)
     with path.open("rb") as file, suppress(zlib.error, struct.error):  # SciPy names damage

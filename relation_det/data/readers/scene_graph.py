@@ -1,7 +1,10 @@
 """Scene-graph JSON: COCO's layout with relations, as SGG-Benchmark writes VG150 and PSG."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from relation_det.data.dataset import (
     XYXY_ABS,
@@ -12,12 +15,37 @@ from relation_det.data.dataset import (
     videos_together,
 )
 from relation_det.data.pictures import size_if_readable
+from relation_det.data.readers.format import Format
+from relation_det.data.source import SCENE_GRAPH_TABLES, Source
 from relation_det.metrics import schema
 from relation_det.utils.errors import InputError
 from relation_det.utils.json_text import JsonText, json_text
+from relation_det.utils.names import plain_name
+
+# SGG-Benchmark's files name no protocol. VG150 and PSG are known by their number of predicates,
+# and a few of those.
+_SCORED_AS_VG = {
+    50: {"belonging to", "flying in", "mounted on", "says", "wears"},
+    56: {"about to hit", "enclosing", "going down", "guiding", "slicing"},
+}
 
 
-def read_scene_graph_file(path: Path, text: JsonText) -> RelationDataset:
+def read_scene_graph(source: Source) -> RelationDataset:
+    """Without "rel_annotations" it is COCO's layout, whose other tables may be absent too."""
+    path, text = source.path, source.text
+    if "rel_annotations" not in source.keys:
+        tables: dict = {table: [] for table in SCENE_GRAPH_TABLES}
+        text = json_text(tables | text.decode(dict[str, msgspec.Raw]), text.name)
+    try:
+        return _read(path, text)
+    except InputError:
+        if not source.skip_dangling:
+            raise
+    text, problems = _without_dangling_ids(text)
+    return replace(_read(path, text), problems=problems)
+
+
+def _read(path: Path, text: JsonText) -> RelationDataset:
     """Classes stand in the order of their ids. Every id of the file is kept."""
     graph, links = schema.read_linked(text)
     things = _real_classes(graph.categories, links.annotation_class, links.known[1])
@@ -71,11 +99,19 @@ def read_scene_graph_file(path: Path, text: JsonText) -> RelationDataset:
             for t in graph.triplet_categories
             if t.subject in thing_at and t.object in thing_at and t.predicate in predicate_at
         ],
-        protocol=graph.protocol or ("ag" if any(groups) else "vrd"),
+        protocol=graph.protocol or _usual_protocol(predicates),
     )
 
 
-def without_dangling_ids(text: JsonText) -> tuple[JsonText, list[Problem]]:
+def _usual_protocol(predicates: list[schema.Predicate]) -> str:
+    if any(predicate.group for predicate in predicates):
+        return "ag"
+    names = {plain_name(predicate.name) for predicate in predicates}
+    signs = _SCORED_AS_VG.get(len(predicates))
+    return "vg" if signs and signs <= names else "vrd"
+
+
+def _without_dangling_ids(text: JsonText) -> tuple[JsonText, list[Problem]]:
     """The file less its records that point at nothing, and a problem for each of those."""
     graph = text.decode(schema.SceneGraphAsSaved)
     problems = []
@@ -150,3 +186,6 @@ def _empty_record(image: schema.Image, path: Path, folder: str, thing_at: dict[i
 def _resolve(folder: str, name: str) -> str:
     name = name.replace("\\", "/")  # As written on Windows.
     return name if name.startswith("/") else folder + name
+
+
+FORMAT = Format("scene-graph JSON and COCO", lambda source: source.is_coco, read_scene_graph)

@@ -14,7 +14,7 @@ from relation_det.data.dataset import (
     mark_unseen,
     types_in,
 )
-from relation_det.data.readers import matlab
+from relation_det.data.readers import matlab, vrd
 from relation_det.data.readers.common import (
     Entity,
     PictureFolders,
@@ -24,10 +24,15 @@ from relation_det.data.readers.common import (
     inclusive_box,
     stored_pixels_record,
 )
-from relation_det.data.readers.vrd import read_vrd, read_vrd_classes, read_vrd_types
+from relation_det.data.readers.format import Format, Layout
+from relation_det.data.source import Source
 from relation_det.utils.errors import InputError
 
 VRD_ID_OFFSET = 1_000_000
+LAYOUT = Layout(
+    ("unrel", "unrel-dataset", "unrel/unrel-dataset"),
+    ("annotations.mat  annotated_triplets.mat", "images/"),
+)
 
 
 def read_unrel(path: Path, vrd_training_file: Path | None = None) -> RelationDataset:
@@ -78,7 +83,7 @@ def read_unrel(path: Path, vrd_training_file: Path | None = None) -> RelationDat
         classes = [TripletClass(*triplet) for triplet in sorted(types)]
     else:
         _require_official_classes(vrd_training_file)
-        classes = mark_unseen(types, read_vrd_types(vrd_training_file))
+        classes = mark_unseen(types, vrd.read_vrd_types(vrd_training_file))
     return RelationDataset(
         list(records.values()),
         thing_classes,
@@ -94,7 +99,7 @@ def read_unrel(path: Path, vrd_training_file: Path | None = None) -> RelationDat
 def with_vrd_images(unrel: RelationDataset, vrd_test_file: Path) -> RelationDataset:
     """The official retrieval set: VRD's test images and their relations join UnRel's."""
     _require_official_classes(vrd_test_file)
-    vrd_test = read_vrd(vrd_test_file)
+    vrd_test = vrd.read_vrd(vrd_test_file)
     added = [
         record | {"image_id": record["image_id"] + VRD_ID_OFFSET} for record in vrd_test.records
     ]
@@ -120,8 +125,36 @@ def _read_queries(
 
 def _require_official_classes(vrd_file: Path) -> None:
     official = vrd_vocabulary.THING_CLASSES, vrd_vocabulary.PREDICATE_CLASSES
-    if read_vrd_classes(vrd_file) != official:
+    if vrd.read_vrd_classes(vrd_file) != official:
         raise InputError(
             f"{vrd_file.parent}: objects.json or predicates.json is not VRD's own, so UnRel's "
             "classes cannot be matched with it. Download VRD's annotations again."
         )
+
+
+def _builtin(root: Path) -> RelationDataset:
+    path = LAYOUT.find(root, "annotations.mat")
+    LAYOUT.find(root, "annotated_triplets.mat")
+    return read_unrel(path, vrd.LAYOUT.look_for(root, vrd.TRAIN_FILE))
+
+
+def _read(source: Source) -> RelationDataset:
+    path = source.path
+    if "annotations" not in matlab.variables_of(source):
+        raise InputError(f"{path} only lists UnRel's triplets. Give annotations.mat.")
+    return read_unrel(path, vrd.LAYOUT.look_for(path.parent.parent, vrd.TRAIN_FILE))
+
+
+FORMAT = Format(
+    "UnRel",
+    lambda source: matlab.variables_of(source).keys() & {"annotations", "triplets"},
+    _read,
+    suffixes=(".mat",),
+    names={
+        "unrel_test": _builtin,
+        "unrel_vrd_test": lambda root: with_vrd_images(
+            _builtin(root), vrd.LAYOUT.find(root, vrd.TEST_FILE)
+        ),
+    },
+    layout=LAYOUT,
+)

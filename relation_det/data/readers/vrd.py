@@ -18,12 +18,21 @@ from relation_det.data.readers.common import (
     numbered,
     stored_pixels_record,
 )
+from relation_det.data.readers.format import Format, Layout
+from relation_det.data.source import Source
 from relation_det.utils.errors import InputError
 from relation_det.utils.json_text import JsonText, read_json
 
 TRAIN_FILE = "annotations_train.json"
 TEST_FILE = "annotations_test.json"
 VALIDATION_SHARE = 300 / 4000
+LAYOUT = Layout(
+    ("vrd", "vrd/json_dataset"),
+    (
+        "annotations_{train,test}.json  objects.json  predicates.json",
+        "sg_dataset/sg_{train,test}_images/",
+    ),
+)
 
 
 class _Entity(msgspec.Struct, gc=False):
@@ -38,11 +47,6 @@ class _Relation(msgspec.Struct, gc=False):
 
 
 _Annotations = dict[str, list[_Relation]]
-
-
-def find_file(folder: Path, name: str) -> Path | None:
-    """An annotation file in VRD's folder, where some keep the archive's own json_dataset/."""
-    return next((f for f in (folder / name, folder / "json_dataset" / name) if f.is_file()), None)
 
 
 def read_vrd(path: Path) -> RelationDataset:
@@ -138,3 +142,24 @@ def _read(
     ids = ids_from_one(things), ids_from_one(predicates)
     is_vrd = path.name in (TRAIN_FILE, TEST_FILE) and things == vrd_vocabulary.THING_CLASSES
     return RelationDataset(records, things, predicates, *ids, is_benchmark=is_vrd)
+
+
+def _recognises(source: Source) -> bool:
+    """Pictures' names, each with a list of relations."""
+    if source.is_coco or not source.has_only_lists:
+        return False
+    return b'"predicate"' in source.text.data or any("." in key for key in source.keys)
+
+
+FORMAT = Format(
+    "VRD",
+    _recognises,
+    lambda source: read_vrd(source.path),
+    names={
+        "vrd_train": lambda root: read_vrd(LAYOUT.find(root, TRAIN_FILE)),
+        "vrd_train_split": lambda root: read_vrd_part(LAYOUT.find(root, TRAIN_FILE), False),
+        "vrd_val": lambda root: read_vrd_part(LAYOUT.find(root, TRAIN_FILE), True),
+        "vrd_test": lambda root: read_vrd(LAYOUT.find(root, TEST_FILE)),
+    },
+    layout=LAYOUT,
+)

@@ -8,6 +8,7 @@ from typing import Any
 from relation_det.data.dataset import RelationDataset
 from relation_det.data.pictures import PICTURE_SUFFIXES, size_if_readable
 from relation_det.data.readers.common import annotation, blame, numbered, numbers_in, read_lines
+from relation_det.data.readers.format import Format
 from relation_det.utils.errors import InputError
 
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "data.yaml", "dataset.yaml")
@@ -108,3 +109,8 @@ def read_yolo(folder: Path) -> RelationDataset:
         }
         records.append(record | {"annotations": in_pixels(boxes, width, height), "relations": []})
     return RelationDataset(records, names, [], list(range(len(names))), [])
+
+
+FORMAT = Format(
+    "YOLO", lambda source: source.path.is_dir(), lambda source: read_yolo(source.path), suffixes=()
+)
