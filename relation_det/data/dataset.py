@@ -51,6 +51,10 @@ class Problem(NamedTuple):
     kind: str  # A few words, shared by all problems like this one.
     message: str  # Names the record, and the fix.
     fatal: bool = False  # Training on the dataset would stop or go wrong.
+    # What to show of it: an image, (name, corners) of boxes, and a predicate from first to last.
+    image_id: int | None = None
+    boxes: tuple[tuple[str, Any], ...] = ()
+    predicate: str | None = None
 
 
 @dataclass

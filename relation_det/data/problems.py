@@ -4,7 +4,8 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Literal
+from operator import itemgetter
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def find_problems(dataset: RelationDataset, depth: Depth = "headers") -> list[Pr
     problems = [*dataset.problems, *_picture_problems(dataset.records, depth)]
     problems += [*_reading_problems(dataset), *_dataset_problems(dataset)]
     for record in dataset.records:
-        problems += _graph_problems(record)
+        problems += _graph_problems(record, dataset)
     return sorted(problems, key=lambda problem: not problem.fatal)
 
 
@@ -82,7 +83,7 @@ def _picture_problems(records: list[Record], depth: Depth) -> Iterator[Problem]:
             yield Problem("unreadable file", str(error), fatal=True)
             continue
         if disagreement := size_disagreement(record, *size):
-            yield Problem("size disagrees", disagreement, fatal=True)
+            yield Problem("size disagrees", disagreement, True, record["image_id"])
 
 
 def _video_sizes(path: str) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -113,33 +114,54 @@ def _dataset_problems(dataset: RelationDataset) -> Iterator[Problem]:
             if count > 1:
                 message = f'{count} classes are called "{name}". Merge or rename them.'
                 yield Problem("repeated class name", message)
-    frames = Counter((r["video_id"], r["frame_id"]) for r in records if "video_id" in r)
-    for (video, frame), count in frames.items():
-        if count > 1:
-            yield Problem("repeated frame", f"{count} images are frame {frame} of video {video}.")
-    for path, count in Counter(r["file_name"] for r in records if "video_file" not in r).items():
-        if count > 1:
-            yield Problem("repeated picture", f"{path} is listed {count} times.")
+    frames = [record for record in records if "video_id" in record]
+    for (video, frame), count, image in _repeats(frames, "video_id", "frame_id"):
+        message = f"{count} images are frame {frame} of video {video}."
+        yield Problem("repeated frame", message, image_id=image)
+    for path, count, image in _repeats([r for r in records if "video_file" not in r], "file_name"):
+        yield Problem("repeated picture", f"{path} is listed {count} times.", image_id=image)
 
 
-def _graph_problems(record: Record) -> Iterator[Problem]:
-    def problem(kind: str, detail: str) -> Problem:
-        name = record["file_name"].rpartition(os.sep)[2]
-        return Problem(kind, f"image {record['image_id']} ({name}): {detail}")
+def _repeats(records: list[Record], *fields: str) -> Iterator[tuple[Any, int, int]]:
+    """The values that several records share, how many do, and the id of the last."""
+    keys = list(map(itemgetter(*fields), records))
+    last = dict(zip(keys, records, strict=True))
+    return ((key, n, last[key]["image_id"]) for key, n in Counter(keys).items() if n > 1)
 
-    width, height, relations = record["width"], record["height"], record["relations"]
-    for box in record["annotations"]:
+
+def _graph_problems(record: Record, dataset: RelationDataset) -> Iterator[Problem]:
+    def problem(kind: str, detail: str, *ends: dict, predicate: str | None = None) -> Problem:
+        boxes = tuple((dataset.thing_classes[end["category_id"]], end["bbox"]) for end in ends)
+        if predicate is not None:
+            detail = f"<{boxes[0][0]}, {predicate}, {boxes[1][0]}> {detail}"
+        message = (
+            f"image {record['image_id']} ({record['file_name'].rpartition(os.sep)[2]}): {detail}"
+        )
+        return Problem(kind, message, False, record["image_id"], boxes, predicate)
+
+    width, height, annotations = record["width"], record["height"], record["annotations"]
+    for box in annotations:
         x1, y1, x2, y2 = box["bbox"]
         if x2 <= x1 or y2 <= y1:
-            yield problem("empty box", f"the box {_corners(box)} has no area.")
+            yield problem("empty box", f"the box {_corners(box)} has no area.", box)
         elif width and (x1 < -_MARGIN or y1 < -_MARGIN or max(x2 - width, y2 - height) > _MARGIN):
-            yield problem(
-                "box outside the picture", f"the box {_corners(box)} leaves {width}x{height}."
+            detail = f"the box {_corners(box)} leaves {width}x{height}."
+            yield problem("box outside the picture", detail, box)
+    repeats: Counter[tuple[int, int, int]] = Counter(record["relations"])
+    for (subject, predicate, object_), count in repeats.items():
+        if count > 1 or subject == object_:
+            ends, name = (
+                (annotations[subject], annotations[object_]),
+                dataset.predicate_classes[predicate],
             )
-    if repeats := len(relations) - len(set(relations)):
-        yield problem("repeated relation", f"exact repeats: {repeats}.")
-    if loops := sum(s == o for s, _, o in relations):
-        yield problem("box related to itself", f"relations whose subject is their object: {loops}.")
+            if count > 1:
+                yield problem(
+                    "repeated relation", f"is labelled {count} times.", *ends, predicate=name
+                )
+            if subject == object_:
+                yield problem(
+                    "box related to itself", "has one box at both ends.", *ends, predicate=name
+                )
 
 
 def _corners(box: dict) -> str:

@@ -1,12 +1,17 @@
+import html
 import json
+import re
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from relation_det import InputError
 from relation_det.cli.main import main
 from relation_det.data.catalog import load_dataset
 from relation_det.data.problems import require_trainable
-from tests.data.builders import scene_graph, write_json, write_picture
+from relation_det.visualization.picture import PALETTE
+from tests.data.builders import region, scene_graph, write_json, write_picture
 
 
 @pytest.fixture
@@ -78,6 +83,53 @@ def test_the_page_keeps_names_as_text(inspect, tmp_path):
     assert "&lt;script&gt;" in page
     assert 'src="sample_01.jpg"' in page
     assert (tmp_path / "out/sample_01.jpg").is_file()
+
+
+def pictures_of_problems(folder):
+    """Each listed problem's text, and the colours of entities that its picture shows."""
+    page = (folder / "inspection.html").read_text()
+    found = {}
+    for file, text in re.findall(
+        r'<li>(?:<a href="(problems/.*?)".*?</a>)?(.*)', page.split("<h2>")[1]
+    ):
+        pixels = np.asarray(Image.open(folder / file), int) if file else np.zeros((1, 1, 3))
+        found[html.unescape(text)] = sum(
+            (abs(pixels - colour).max(-1) < 15).sum() > 200 for colour in PALETTE[:3]
+        )
+    return found
+
+
+def test_each_problem_shows_its_picture_and_its_relation(inspect, tmp_path):
+    graph = scene_graph()
+    relation = graph["rel_annotations"][0]
+    graph["rel_annotations"] += [relation | {"object_id": end} for end in (20, 10, 98)]
+    graph["images"].append(graph["images"][0] | {"id": 77, "file_name": "gone.jpg"})
+    inspect(graph, "--output", tmp_path)
+    shown = pictures_of_problems(tmp_path)
+    for words, boxes in {
+        "<person, ride, horse> is labelled 2 times": 2,
+        "<person, ride, person> has one box": 1,
+        "object_id 98": 1,
+        "gone.jpg": 0,
+    }.items():
+        assert [count for text, count in shown.items() if words in text] == [boxes]
+
+
+def test_an_unlabelled_relation_of_label_studio_is_shown(inspect, tmp_path):
+    results = [
+        region("a", "person"),
+        region("b", "horse"),
+        {"from_id": "a", "to_id": "b", "type": "relation"},
+    ]
+    inspect(
+        [{"data": {"image": "a.jpg"}, "annotations": [{"result": results}]}], "--output", tmp_path
+    )
+    assert (
+        pictures_of_problems(tmp_path)[
+            "task 1: the relation from a to b is left out. Give it a label."
+        ]
+        == 2
+    )
 
 
 def test_a_second_run_replaces_only_its_own_files(inspect, tmp_path):

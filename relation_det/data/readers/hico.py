@@ -124,7 +124,7 @@ def _foreign_triplets(path: Path, records: list[Record], tolerated: int) -> Iter
         )
     for record in foreign:
         message = f"{record['file_name']} has a triplet that is not among the 600 classes."
-        yield Problem("triplet of no HICO-DET class", message)
+        yield Problem("triplet of no HICO-DET class", message, image_id=record["image_id"])
 
 
 def _add_known_categories(records: dict[int, Record], path: Path) -> None:

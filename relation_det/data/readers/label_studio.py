@@ -97,7 +97,7 @@ def _choose_annotation(task: _Task, task_id: int, problems: list[Problem]) -> _A
     chosen = max(reversed(submitted), key=lambda a: (bool(a.ground_truth), a.updated_at or ""))
     if len(submitted) > 1 and not chosen.ground_truth:
         message = f"task {task_id}: the latest is used. Mark one as ground truth to choose."
-        problems.append(Problem("several annotations", message))
+        problems.append(Problem("several annotations", message, image_id=task_id))
     return chosen
 
 
@@ -111,12 +111,16 @@ def _record(
 ) -> Record:
     """A record, with names where the class positions will be."""
 
-    def report(kind: str, detail: str) -> None:
-        problems.append(Problem(kind, f"task {task_id}: {detail}"))
+    def report(kind: str, detail: str, *ends: Any, predicate: str | None = None) -> None:
+        """`ends` are the ids of regions, of which the rectangles are shown."""
+        about = tuple(shown[end] for end in ends if end in shown)
+        problems.append(
+            Problem(kind, f"task {task_id}: {detail}", False, task_id, about, predicate)
+        )
 
     width, height = _stated_size(results) or size_if_readable(file_name)
     boxes: list[dict[str, Any]] = []
-    positions = {}
+    positions, shown = {}, dict[Any, tuple[str, Box]]()
     rectangles = list(_rectangles(results))
     regions = {result.id for result in results if result.original_width}
     for region_id in sorted(regions - {found[0] for found in rectangles}, key=str):
@@ -127,23 +131,31 @@ def _record(
                 f"{file_name} is missing or unreadable, and task {task_id} does not give its size. "
                 "Put the picture there."
             )
+        corners = _enclosing_box(value, width, height)
+        shown[region_id] = ", ".join(names) or "?", corners
         if not names:
-            report("unlabelled box", f"region {region_id} is left out. Give it a label.")
+            report("unlabelled box", f"region {region_id} is left out. Give it a label.", region_id)
             continue
         if len(names) > 1:
-            report("box with several labels", f'region {region_id} is read as "{names[0]}".')
+            report(
+                "box with several labels", f'region {region_id} is read as "{names[0]}".', region_id
+            )
         positions[region_id] = len(boxes)
-        boxes.append(
-            annotation(0, _enclosing_box(value, width, height)) | {"category_id": names[0]}
-        )
+        boxes.append(annotation(0, corners) | {"category_id": names[0]})
 
     relations = []
     for link in (result for result in results if result.from_id is not None):
         name = f"the relation from {link.from_id} to {link.to_id} is left out."
+        ends = (link.from_id, link.to_id)[:: -1 if link.direction == "left" else 1]
         if link.from_id not in positions or link.to_id not in positions:
-            report("relation without two boxes", f"{name} Join two labelled rectangles.")
+            report(
+                "relation without two boxes",
+                f"{name} Join two labelled rectangles.",
+                *ends,
+                predicate=", ".join(_names(link.labels)) or "?",
+            )
         elif not (predicates := _names(link.labels)):
-            report("unlabelled relation", f"{name} Give it a label.")
+            report("unlabelled relation", f"{name} Give it a label.", *ends, predicate="?")
         else:
             a, b = positions[link.from_id], positions[link.to_id]
             pairs = {"right": [(a, b)], "left": [(b, a)], "bi": [(a, b), (b, a)]}[link.direction]

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -116,6 +117,28 @@ def _without_dangling_ids(text: JsonText) -> tuple[JsonText, list[Problem]]:
     graph = text.decode(schema.SceneGraphAsSaved)
     problems = []
 
+    boxes = {box.id: box for box in graph.annotations}
+    things, predicates = (
+        {c.id: c.name for c in of} for of in (graph.categories, graph.rel_categories)
+    )
+
+    def what_is_left(row: Any) -> tuple:
+        """The fields of a `Problem` that say what to show."""
+        if not hasattr(row, "image_id"):
+            return ()
+        is_box = hasattr(row, "bbox")
+        ends = (
+            [row]
+            if is_box
+            else [boxes[id_] for id_ in (row.subject_id, row.object_id) if id_ in boxes]
+        )
+        shown = tuple(
+            (things.get(end.category_id, "?"), (x, y, x + width, y + height))
+            for end in ends
+            for x, y, width, height in [end.bbox]
+        )
+        return row.image_id, shown, None if is_box else predicates.get(row.predicate_id, "?")
+
     def prune(table: str, **targets: str) -> None:
         ids = {name: {row.id for row in getattr(graph, name)} for name in targets.values()}
         kept = []
@@ -126,7 +149,7 @@ def _without_dangling_ids(text: JsonText) -> tuple[JsonText, list[Problem]]:
                 if getattr(row, field) not in ids[target]
             ]
             if dangling:
-                problems.append(Problem("dangling id", dangling[0], fatal=True))
+                problems.append(Problem("dangling id", dangling[0], True, *what_is_left(row)))
             else:
                 kept.append(row)
         setattr(graph, table, kept)
