@@ -15,7 +15,7 @@ from importlib import import_module
 from relation_det.cli.status import exit_status
 from relation_det.utils.signals import on_signals
 
-COMMANDS = ["train", "predict", "evaluate", "inspect", "convert", "export", "demo"]
+COMMANDS = ["train", "predict", "evaluate", "calibrate", "inspect", "convert", "export", "demo"]
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,10 +1,10 @@
-"""Find the scene graphs of photos and videos, and write a page to look at them."""
+"""Find the scene graphs of photos, videos or live video; write tables, alerts and a page."""
 
 import argparse
 from pathlib import Path
 
 from relation_det.inference.settings import FPS, MODES
-from relation_det.postprocess.graph_builder import MAX_RELATIONS, SCORE_FLOOR, SHARE_OF_BEST_SCORE
+from relation_det.postprocess.ranking import MAX_RELATIONS
 from relation_det.utils.errors import InputError
 from relation_det.utils.memory import reuse_freed_memory
 
@@ -17,7 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="photos, videos and folders; or one annotation file or registered dataset",
+        help="photos, videos and folders; or one annotation file, registered dataset, camera's "
+        "number or stream's address",
     )
     add("--output", required=True, type=Path, metavar="DIR", help="the folder for the results")
     add("--weights", metavar="FILE", help="a checkpoint (default: the starter model)")
@@ -35,16 +36,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--classes", type=class_names, metavar="A,B,...", help="to look for, or to name numbers by")
     add("--detector-weights", metavar="FILE", help="for a Detectron2 config")
     add("--detector-min-score", type=float, metavar="S", help="default: 0.5; if prompted, 0.2")
-    add = parser.add_argument_group("what a graph holds").add_argument
+    holds = parser.add_argument_group("what a graph holds")
+    add = holds.add_mutually_exclusive_group().add_argument
     add(
-        "--min-score",
+        "--precision",
         type=float,
-        metavar="S",
-        help=f"default: {SHARE_OF_BEST_SCORE} of each picture's best, and at least {SCORE_FLOOR}",
+        metavar="P",
+        help="the share of relations that should be right, from 0 to 1 (default: the best F1's)",
     )
+    add("--min-score", type=float, metavar="S", help="a least score, in the place of a precision")
+    add = holds.add_argument
     add(
         "--max-relations", type=int, default=MAX_RELATIONS, metavar="N", help="default: %(default)s"
     )
+    add = parser.add_argument_group("alerts").add_argument
+    add(
+        "--alert",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help='such as "person ride bike" or "person not wear helmet"; may be repeated',
+    )
+    add("--alert-seconds", type=float, default=0, metavar="S", help="the least duration, in video")
     add = parser.add_argument_group("speed").add_argument
     add(
         "--fps",
@@ -59,7 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = outputs.add_argument
     drawing = outputs.add_mutually_exclusive_group().add_argument
     drawing(
-        "--no-pictures", action="store_true", help="write only JSON: no pictures, video or page"
+        "--no-pictures", action="store_true", help="only JSON and CSV: no pictures, video or page"
     )
     drawing("--attention", action="store_true", help="attention maps of each photo's best relation")
     add("--label-studio", action="store_true", help="the photos' graphs as pre-annotations")
@@ -80,8 +93,10 @@ def run(args: argparse.Namespace) -> int | None:
 
     # Mistakes that need no model are reported before the seconds that PyTorch takes to load.
     names = "short_side", "min_score", "max_relations", "fps", "detector_min_score", "mode"
-    settings = {name: getattr(args, name) for name in names}
+    settings = {name: getattr(args, name) for name in (*names, "precision")}
     check_settings(**settings)
+    if args.alert_seconds and not args.alert:
+        raise InputError("--alert-seconds needs --alert.")
     inputs = find_inputs(args.inputs)
     if args.boxes:
         inputs = with_boxes(inputs, args.boxes, args.classes)
@@ -104,6 +119,8 @@ def run(args: argparse.Namespace) -> int | None:
         pictures=not args.no_pictures,
         attention=args.attention,
         label_studio=args.label_studio,
+        alerts=args.alert,
+        alert_seconds=args.alert_seconds,
     )
     print(summary)
     if args.label_studio:

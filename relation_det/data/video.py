@@ -117,14 +117,14 @@ def _animation_frames(path: str | PathLike[str]) -> Iterator[_TimedFrame]:
 def _video_frames(path: str | PathLike[str]) -> Iterator[_TimedFrame]:
     with _open(path) as (container, stream):
         stream.codec_context.thread_type = "AUTO"
-        rate, aspect = _rate(stream) or 25, _pixel_aspect(stream)
+        rate = _rate(stream) or 25
         start, seconds = None, -1 / rate
         for frame in _decode_to_the_end(path, container, stream):
             start = frame.time if start is None else start
             stated = -1.0 if frame.time is None or start is None else frame.time - start
             # Some containers give no times, or give them out of order.
             seconds = stated if stated > seconds and stated >= 0 else seconds + 1 / rate
-            yield seconds, partial(_upright, frame, aspect)
+            yield seconds, pixels_of(frame, stream)
         if seconds < 0:
             raise _no_frames(path)
 
@@ -208,17 +208,31 @@ def _open(
     try:
         # An absolute path, since FFmpeg reads "10:30.mp4" as an address.
         name = str(Path(path).absolute())
-        with av.open(name, container_options=options) as container:
-            stream = container.streams.best("video")
-            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-                raise _no_frames(path)
-            if stream.codec_context.width * stream.codec_context.height > MAX_MEGAPIXELS * 1e6:
-                raise InputError(f"{path} has frames of over {MAX_MEGAPIXELS} megapixels.")
-            yield container, stream
+        with open_video(name, path, options) as opened:
+            yield opened
     except av.FFmpegError as error:
         raise InputError(
             f"{path} is not a video we can read ({error.strerror}). Save it as MP4."
         ) from None
+
+
+@contextmanager
+def open_video(
+    address: str, name: str | PathLike[str], options: dict[str, str], timeout: float | None = None
+) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    """`name` is for messages, and `options` are FFmpeg's."""
+    with av.open(address, container_options=options, timeout=timeout) as container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            raise _no_frames(name)
+        if stream.codec_context.width * stream.codec_context.height > MAX_MEGAPIXELS * 1e6:
+            raise InputError(f"{name} has frames of over {MAX_MEGAPIXELS} megapixels.")
+        yield container, stream
+
+
+def pixels_of(frame: av.VideoFrame, stream: av.VideoStream) -> Callable[[], np.ndarray]:
+    """Gives the upright RGB picture when it is called."""
+    return partial(_upright, frame, _pixel_aspect(stream))
 
 
 def _no_frames(path: str | PathLike[str]) -> InputError:

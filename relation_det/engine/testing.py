@@ -14,6 +14,7 @@ from relation_det.data.loader import build_test_loader
 from relation_det.data.mapper import Sample
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.evaluation import RelationEvaluator
+from relation_det.evaluation.calibrator import Calibrator, calibration_of
 from relation_det.metrics.protocols import find_protocol, has_mode
 from relation_det.metrics.tables import modes_table
 from relation_det.modeling import RelationModel
@@ -97,18 +98,37 @@ def _ranks_all_pairs(protocol: str, mode: str) -> bool:
 def score_model(
     cfg: CfgNode, model: RelationModel, evaluators: Evaluators, cache: FeatureCache | None = None
 ) -> Scores:
-    """Test set -> metric -> percent, in the model's own mode and on the main process."""
+    """Test set -> metric -> percent, in the model's own mode and on the main process.
+
+    There it also sets the model's `calibration`, from the test sets that it has not learnt from.
+    """
     scores, prepare = {}, cache.sample if cache else None
+    all_calibrators: list[Calibrator] = []
     with inference_context(model), without_tf32():
         for name, by_mode in evaluators.items():
-            for mode, evaluator in by_mode.items():
-                loader = build_test_loader(cfg, load_dataset(name), prepare, mode != "sgdet")
+            dataset, calibrators = load_dataset(name), _calibrators(model, name)
+            all_calibrators += calibrators.values()
+            for mode in by_mode | calibrators:
+                loader = build_test_loader(cfg, dataset, prepare, mode != "sgdet")
                 run = WithVideoState(model)
-                inference_on_dataset(_unnamed(run) if mode == "sgcls" else run, loader, evaluator)
-            if comm.is_main_process():
+                both = [some[mode] for some in (by_mode, calibrators) if mode in some]
+                inference_on_dataset(_unnamed(run) if mode == "sgcls" else run, loader, both)
+            if comm.is_main_process() and by_mode:
                 scores[name] = next(iter(by_mode.values())).report["metrics"]
                 _log_all_modes(name, by_mode)
+    model.calibration = calibration_of(all_calibrators)
     return scores
+
+
+def _calibrators(model: RelationModel, name: str) -> dict[str, Calibrator]:
+    dataset, network = load_dataset(name), model.network
+    if model.provenance.is_training_set(name, dataset):
+        return {}
+    can_run = {"sgdet": not network.needs_boxes, "predcls": network.takes_boxes}
+    return {
+        mode: Calibrator(dataset, model.vocabulary, boxes_are_given=mode == "predcls")
+        for mode in filter(can_run.get, can_run)
+    }
 
 
 def _unnamed(run: Callable[[Sequence[Sample]], Any]) -> Callable[[Sequence[Sample]], Any]:

@@ -78,6 +78,8 @@ def with_boxes(inputs: Inputs, source: AnyPath, names: Sequence[str] | None = No
 
     Photos that an annotation file lists take its ids, as if it were the input.
     """
+    if inputs.is_live:
+        raise InputError("live video has no boxes in a file. Give a detector instead.")
     dataset = inputs.dataset
     known = (dataset.thing_classes, dataset.thing_ids) if dataset and not names else (names,)
     finder = BoxFinder(file := read_box_file(source, *known))

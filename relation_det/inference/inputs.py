@@ -1,6 +1,7 @@
 """What a user gives to predict, as clips of frames. A photo is a clip of one frame."""
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 from relation_det.data.builtin import BUILTIN
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import Record, RelationDataset
+from relation_det.data.live import LiveSource, read_live
 from relation_det.data.pictures import (
     PICTURE_SUFFIXES,
     picture_size,
@@ -21,7 +23,7 @@ from relation_det.data.pictures import (
     read_picture,
     source_file,
 )
-from relation_det.data.video import VIDEO_SUFFIXES, is_video, read_video, video_info
+from relation_det.data.video import VIDEO_SUFFIXES, VideoFrame, is_video, read_video, video_info
 from relation_det.structures import Detections
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import printable, relative_path, user_path
@@ -42,7 +44,7 @@ class Frame(NamedTuple):
 
 @dataclass(eq=False)
 class Clip:
-    """A photo, a video file, or the records of one picture or video of a dataset."""
+    """A photo, a video file, a live source, or the records of one picture or video of a dataset."""
 
     path: Path
     is_video: bool = False
@@ -52,6 +54,7 @@ class Clip:
     # With given boxes: what gives a frame its detections, and a video's frames that can have any.
     boxes: Any = None
     frames: range | None = None
+    live: LiveSource | None = None
 
     @property
     def video_id(self) -> int | str:
@@ -87,13 +90,17 @@ class Clip:
             yield frame
 
     def _read(self, fps: float | None) -> Iterator[Frame | InputError]:
+        if self.live:
+            for item in read_live(self.live, fps):
+                yield item if isinstance(item, InputError) else _of_video(item, self.name)
+            return
         name = printable(self.path)
         try:
             if self.records:
                 yield from map(_read_record, self.records)
             elif self.is_video:
                 for frame in read_video(self.path, fps, self.frames):
-                    yield Frame(frame.rgb, name, frame.number, round(frame.seconds, 6))
+                    yield _of_video(frame, name)
             else:
                 yield Frame(read_picture(self.path), name)
         except InputError as error:
@@ -109,15 +116,24 @@ class Inputs(NamedTuple):
     class_names: Sequence[str] | None = None
     whole_dataset: RelationDataset | None = None
 
+    @property
+    def is_live(self) -> bool:
+        return self.clips[0].live is not None
+
     def files(self) -> Iterator[Path]:
         for clip in self.clips:
             yield clip.path
             yield from (Path(source_file(each)) for each in clip.records)
 
 
-def find_inputs(sources: Sequence[Source]) -> Inputs:
-    """Photos, videos and folders of them; or one annotation file or registered dataset."""
-    paths = [user_path(source) for source in sources]
+def find_inputs(sources: Sequence[Source | int]) -> Inputs:
+    """Photos, videos and folders of them; or one annotation file, registered dataset, camera's
+    number or stream's address."""
+    if live := next(filter(None, map(LiveSource.of, sources)), None):
+        if len(sources) > 1:
+            raise InputError(f"{live.name} never ends, so it must be the only input.")
+        return Inputs([Clip(Path(live.name), True, name=live.name, live=live)])
+    paths = [user_path(os.fspath(source)) for source in sources]  # type: ignore[arg-type]
     if datasets := [path for path in paths if _is_dataset(path)]:
         if len(paths) > 1:
             raise InputError(
@@ -129,6 +145,8 @@ def find_inputs(sources: Sequence[Source]) -> Inputs:
     others: list[Path] = []
     for path in paths:
         if not path.exists():
+            if re.search(":.*@|[?&].*=", str(path)):  # which may hold a password
+                raise InputError("no such file. A stream's address needs its start, as in rtsp://")
             raise InputError(f"{path}: no such file, folder or dataset. Check the path.")
         found = [path]
         if path.is_dir():
@@ -182,6 +200,10 @@ def _dataset_inputs(source: Path) -> Inputs:
     if not clips:
         raise InputError(f'{source} lists no pictures. Add them under "images".')
     return Inputs(_named(clips), dataset)
+
+
+def _of_video(frame: VideoFrame, name: str) -> Frame:
+    return Frame(frame.rgb, name, frame.number, round(frame.seconds, 6))
 
 
 def _read_record(record: Record) -> Frame | InputError:

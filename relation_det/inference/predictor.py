@@ -1,7 +1,8 @@
 """Scene graphs from a checkpoint alone."""
 
+import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from relation_det.data.live import LiveSource
 from relation_det.data.pictures import read_picture, to_rgb, upright
 from relation_det.inference.given_boxes import with_boxes
 from relation_det.inference.inputs import Clip, Frame, Inputs, Source, find_inputs
@@ -17,7 +19,9 @@ from relation_det.inference.settings import FPS, MODES, check_settings
 from relation_det.modeling.detectors import DetectorOptions, build_detector
 from relation_det.modeling.detectors.conversion import as_detections
 from relation_det.postprocess.graph import SceneGraph
-from relation_det.postprocess.graph_builder import MAX_RELATIONS
+from relation_det.postprocess.graph_builder import GraphBuilder, GraphSettings, Threshold
+from relation_det.postprocess.ranking import CONFIDENT, MAX_RELATIONS
+from relation_det.postprocess.smoothing import Smoother
 from relation_det.postprocess.tracking import Tracker
 from relation_det.runtimes.pytorch import TorchRuntime
 from relation_det.runtimes.video_states import VideoStates
@@ -34,6 +38,8 @@ class Prediction(NamedTuple):
     frame: Frame
     relations: Relations  # all that the model ranked
     graph: SceneGraph
+    # What other thresholds would pick from. In a video, only what this one has picked.
+    ranked: SceneGraph
 
 
 class Predictor:
@@ -43,14 +49,17 @@ class Predictor:
         weights: a checkpoint, or None for the starter model.
         device: "cpu", "cuda", ...; by default a GPU if there is one.
         short_side: pictures are resized to this; smaller is faster. By default the model's own.
-        min_score: the least score of a relation; by default it follows each picture's best.
+        precision: the share of a graph's relations that should be right; by default, that of the
+            best F1. `threshold().meaning` says what recall it gives.
+        min_score: the least score of a relation, in the place of a precision.
         max_relations: the most relations in a graph.
         fps: how many frames of each second of a video file to use; None for all.
         float32: never use a faster, lower precision, even where the hardware has one.
         compile: run the encoders through `torch.compile`, which needs a C++ compiler.
         detector: finds the boxes: a hub name, a folder, a Detectron2 config or a callable.
         classes: what a prompted detector looks for, or what a detector's numbers stand for.
-        detector_min_score, detector_weights: the least score of a box; a config's weights.
+        detector_min_score, detector_weights: the least score of a box, also of the model's own
+            that is in no relation; a config's weights.
         mode: for given or detected boxes. "predcls" keeps their classes; "sgcls" names them anew.
     """
 
@@ -60,6 +69,7 @@ class Predictor:
         device: str | None = None,
         *,
         short_side: int | None = None,
+        precision: float | None = None,
         min_score: float | None = None,
         max_relations: int = MAX_RELATIONS,
         fps: float | None = FPS,
@@ -71,24 +81,34 @@ class Predictor:
         detector_weights: str | None = None,
         mode: str | None = None,
     ) -> None:
-        check_settings(short_side, min_score, max_relations, fps, detector_min_score, mode)
-        self.min_score, self.max_relations, self.fps = min_score, max_relations, fps
-        self.classes, self.mode = classes, mode
+        check_settings(
+            short_side, min_score, max_relations, fps, detector_min_score, mode, precision
+        )
+        confident = CONFIDENT if detector_min_score is None else detector_min_score
+        settings = GraphSettings(precision, min_score, max_relations, confident)
+        self._graphs = cache(lambda one: GraphBuilder(one.vocabulary, one.calibration, settings))
+        self.fps, self.classes, self.mode = fps, classes, mode
+        self._names_boxes = (mode or "").lower() == MODES[1]
         self._weights = STARTER if weights is None else os.fspath(weights)
         options: dict[str, Any] = {"short_side": short_side, "float32": float32, "compile": compile}
         self._load = cache(partial(TorchRuntime, device=device, **options))
         first = self.runtime(for_boxes=detector is not None or mode is not None)
         self.model, self.vocabulary = first.model, first.vocabulary
-        self.detector = None
+        self.detector, self._detects_any_name = None, callable(detector)
         if detector is not None:
             self.model.require_mode(has_boxes=True)
-            settings = str(self.model.device), classes, detector_min_score, detector_weights
-            self.detector = build_detector(detector, DetectorOptions(*settings))
+            chosen = str(self.model.device), classes, detector_min_score, detector_weights
+            self.detector = build_detector(detector, DetectorOptions(*chosen))
 
     def runtime(self, for_boxes: bool) -> TorchRuntime:
         """The starter is two models, each loaded when it is first needed."""
         is_starter = self._weights == STARTER
         return self._load(STARTER_FOR_BOXES if is_starter and for_boxes else self._weights)
+
+    def threshold(self, for_boxes: bool = False) -> Threshold:
+        """What a relation must reach to be in a graph, with given boxes or with the model's own."""
+        for_boxes = for_boxes or self.detector is not None or self.mode is not None
+        return self._graphs(self.runtime(for_boxes)).threshold(for_boxes)
 
     def __call__(
         self, source: Picture, boxes: Any = None, classes: Any = None, scores: Any = None
@@ -103,11 +123,14 @@ class Predictor:
                 files that only number their classes: all the names, in order.
             scores: the detector's, for each row; by default 1.
         """
+        if isinstance(source, str | int | os.PathLike) and (live := LiveSource.of(source)):
+            raise InputError(f"{live.name} never ends. Loop over `predictor.iterate(...)`.")
         in_file = isinstance(boxes, str | os.PathLike)
         if in_file and not isinstance(source, str | os.PathLike):
             raise InputError("boxes in a file are found by the picture's name, so give its path.")
         if not isinstance(source, str | os.PathLike) or (boxes is not None and not in_file):
-            return self.stream()._graph(self._frame(source, boxes, classes, scores))
+            frame = self._frame(source, boxes, classes, scores)
+            return Stream(self, is_video=False)._graph(frame)
         inputs = self.find_inputs([source], boxes, classes)
         graphs = [prediction.graph for prediction in self.run(inputs.clips)]
         [clip, *_] = inputs.clips
@@ -116,12 +139,15 @@ class Predictor:
 
     def iterate(
         self,
-        *sources: Source,
+        *sources: Source | int,
         boxes: Source | None = None,
         on_error: Callable[[InputError], None] | None = None,
     ) -> Iterator[SceneGraph]:
         """One graph at a time, in constant memory. An unreadable file raises `InputError`; or it
-        is skipped, if there is an `on_error` to pass the error to."""
+        is skipped, if there is an `on_error` to pass the error to.
+
+        A camera's number or a stream's address never ends, and gives its newest frame each time.
+        """
         predictions = self.run(self.find_inputs(sources, boxes).clips, on_error)
         return (prediction.graph for prediction in predictions)
 
@@ -133,17 +159,17 @@ class Predictor:
         self, picture: Picture, boxes: Any = None, classes: Any = None, scores: Any = None
     ) -> dict[str, Any]:
         """The decoders' attention by role, (layers, pairs, h, w); index with `relation.pair`."""
-        frame = self._frame(picture, boxes, classes, scores)
+        frame = self._detected(self._frame(picture, boxes, classes, scores))
         return self._runtime_of(frame).attention(self._prepare(frame), self._given(frame))
 
     def find_inputs(
-        self, sources: Sequence[Source], boxes: Source | None = None, classes: Any = None
+        self, sources: Sequence[Source | int], boxes: Source | None = None, classes: Any = None
     ) -> Inputs:
         inputs = find_inputs(sources)
         return inputs if boxes is None else with_boxes(inputs, boxes, classes or self.classes)
 
     def run(
-        self, clips: Iterable[Clip], on_error: Callable[[InputError], None] | None = None
+        self, clips: Sequence[Clip], on_error: Callable[[InputError], None] | None = None
     ) -> Iterator[Prediction]:
         """Everything known about each frame. Frames never share a padded batch, so a result does
         not depend on its neighbours in a folder."""
@@ -153,22 +179,26 @@ class Predictor:
             for frame in clip.read(self.fps)
         )
         current, stream = None, self.stream()
-        for clip, frame, sample in _read_ahead(prepared):
-            if isinstance(frame, InputError):
-                if on_error is None:
-                    raise frame
+        is_live = any(clip.live for clip in clips)  # where a frame read ahead would be stale
+        for clip, frame, sample in prepared if is_live else _read_ahead(prepared):
+            if not isinstance(frame, InputError):
+                if clip is not current:
+                    current, stream = clip, Stream(self, clip.is_video)
+                yield Prediction(clip, *stream.advance(frame, sample, bool(clip.boxes)))
+            elif is_live:
+                stream.interrupt()
+                (on_error or logging.getLogger(__name__).warning)(frame)
+            elif on_error:
                 on_error(frame)
-                continue
-            if clip is not current:
-                current, stream = clip, self.stream()
-            yield Prediction(clip, *stream.advance(frame, sample))
+            else:
+                raise frame
 
     def _frame(self, picture: Picture, boxes: Any, classes: Any, *more: Any) -> Frame:
         frame = _as_frame(picture)
         if boxes is None:
             if classes is not None or any(one is not None for one in more):
                 raise InputError("classes, scores and track ids need their `boxes`.")
-            return self._detected(frame)
+            return frame
         if classes is None and hasattr(boxes, "get_fields"):
             classes = self.classes
         return frame._replace(detections=as_detections(frame.rgb.shape[:2], boxes, classes, *more))
@@ -181,8 +211,8 @@ class Predictor:
     def _given(self, frame: Frame) -> Detections | None:
         if frame.detections is None and self.mode:
             raise InputError(f"the mode {self.mode} needs boxes, or a detector.")
-        is_sgcls = (self.mode or "").lower() == MODES[1]
-        return frame.detections.unnamed() if frame.detections and is_sgcls else frame.detections
+        found = frame.detections
+        return found.unnamed() if found and self._names_boxes else found
 
     def _runtime_of(self, frame: Frame) -> TorchRuntime:
         return self.runtime(for_boxes=frame.detections is not None or self.detector is not None)
@@ -192,11 +222,17 @@ class Predictor:
 
 
 class Stream:
-    """One video in progress: DDS's temporal state, and the entities' ids."""
+    """One video in progress: DDS's temporal state, the entities' ids, and the recent relations."""
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
-        self._states, self._tracker, self._count = VideoStates(), Tracker(), 0
+    def __init__(self, predictor: Predictor, is_video: bool = True) -> None:
+        self._predictor, self._is_video = predictor, is_video
+        self._tracker, self._count = Tracker(), 0
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        """After a break in the video. Nothing carries over, and no id is used again."""
+        self._states, self._smoother = VideoStates(), Smoother()
+        self._tracker.lose_all()
 
     def __call__(
         self,
@@ -219,15 +255,31 @@ class Stream:
     def _graph(self, frame: Frame) -> SceneGraph:
         return self.advance(frame, self._predictor._prepare(frame))[2]
 
-    def advance(self, frame: Frame, sample: dict[str, Any]) -> tuple[Frame, Relations, SceneGraph]:
+    def advance(
+        self, frame: Frame, sample: dict[str, Any], boxes_in_file: bool = False
+    ) -> tuple[Frame, Relations, SceneGraph, SceneGraph]:
+        """The fields of a `Prediction` that follow its clip."""
         predictor = self._predictor
+        # Names that come with each frame say nothing of those that the next may bring.
+        any_name = predictor._detects_any_name if frame.detections is None else not boxes_in_file
         frame = predictor._detected(frame)
-        runtime = predictor._runtime_of(frame)
+        runtime, given = predictor._runtime_of(frame), frame.detections is not None
         relations = runtime(sample, self._states, predictor._given(frame))
-        graph = runtime.graphs(relations, predictor.min_score, predictor.max_relations)
-        graph = replace(graph, file_name=frame.file_name, frame_id=frame.frame_id, time=frame.time)
-        is_tracked = relations.detections.track_ids is not None
-        return frame, relations, graph if is_tracked else self._tracker.update(graph)
+        builder = predictor._graphs(runtime)
+        ranked = builder.ranked(relations)
+        if predictor._names_boxes:
+            ranked = replace(ranked, classes=tuple(runtime.vocabulary.thing_classes))
+        elif any_name:
+            ranked = replace(ranked, classes=None)
+        ranked = replace(
+            ranked, file_name=frame.file_name, frame_id=frame.frame_id, time=frame.time
+        )
+        graph = builder.threshold(given).apply(ranked)
+        if self._is_video:
+            if relations.detections.track_ids is None:
+                graph = self._tracker.update(graph)
+            ranked = graph = self._smoother.update(graph, given)
+        return frame, relations, graph, ranked
 
 
 def _as_frame(picture: Picture) -> Frame:

@@ -1,11 +1,11 @@
 """Relations through a video, as intervals of time."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
+from relation_det.postprocess.clock import GAP_STEPS, Clock
 from relation_det.postprocess.graph import Relation, SceneGraph
-
-BRIDGED_GAP_FRAMES = 2
 
 
 @dataclass
@@ -19,52 +19,78 @@ class Interval:
     subject_id: int
     predicate: str
     object: str
-    object_id: int
+    object_id: int | None  # None in an alert for an object that is lacking
     score: float  # its best over the frames
     first_frame: int
     last_frame: int
     start: float | None
     end: float | None
 
+    @property
+    def triplet(self) -> str:
+        object_ = self.object if self.object_id is None else f"{self.object} {self.object_id}"
+        return f"<{self.subject} {self.subject_id}, {self.predicate}, {object_}>"
+
     def __str__(self) -> str:
-        when = f"frames {self.first_frame} to {self.last_frame}"
-        if self.start is not None:
-            when = f"{self.start:.1f} s to {self.end:.1f} s"
-        subject, object_ = f"{self.subject} {self.subject_id}", f"{self.object} {self.object_id}"
-        return f"<{subject}, {self.predicate}, {object_}> {when}"
+        if self.start is None:
+            return f"{self.triplet} frames {self.first_frame} to {self.last_frame}"
+        return f"{self.triplet} {self.start:.1f} s to {self.end:.1f} s"
+
+
+def triplet_of(relation: Relation) -> tuple[Any, ...]:
+    """An interval's fields up to its score."""
+    subject, object_ = relation.subject, relation.object
+    return subject.name, subject.id, relation.predicate, object_.name, object_.id, relation.score
+
+
+class OpenIntervals[T: Interval]:
+    """Joins intervals of one frame into longer ones, and holds only those that may yet grow."""
+
+    def __init__(self) -> None:
+        self._open: dict[Hashable, tuple[T, float]] = {}
+
+    def extend(self, key: Hashable, moment: T, now: float) -> T:
+        interval, _ = self._open.get(key, (moment, now))
+        interval.last_frame, interval.end = moment.last_frame, moment.end
+        interval.score = max(interval.score, moment.score)
+        self._open[key] = interval, now
+        return interval
+
+    def pop_ended(self, now: float = float("inf")) -> dict[Hashable, T]:
+        ended = [key for key, (_, seen_at) in self._open.items() if now - seen_at > GAP_STEPS]
+        return {key: self._open.pop(key)[0] for key in ended}
 
 
 class IntervalFinder:
-    """Give it one video's tracked graphs in order; `intervals` grows, in order of start."""
+    """Give it one video's tracked graphs in order."""
 
     def __init__(self) -> None:
-        self.intervals: list[Interval] = []
-        self._latest: dict[tuple[int, str, int], tuple[Interval, int]] = {}
-        self._count = 0
+        self._clock, self._intervals = Clock(), OpenIntervals[Interval]()
 
-    def add(self, graph: SceneGraph) -> None:
-        self._count += 1
-        frame = self._count if graph.frame_id is None else graph.frame_id
-        for relation in graph.relations:
-            key = relation.subject.id, relation.predicate, relation.object.id
-            interval, seen_at = self._latest.get(key, (None, 0))
-            if interval is None or self._count - seen_at > BRIDGED_GAP_FRAMES + 1:
-                interval = _begin(relation, frame, graph.time)
-                self.intervals.append(interval)
-            interval.last_frame, interval.end = frame, graph.time
-            interval.score = max(interval.score, relation.score)
-            self._latest[key] = interval, self._count
+    def add(self, graph: SceneGraph) -> list[Interval]:
+        """Those that are now known to have ended."""
+        now = self._clock.advance(graph.time)
+        for relation in graph:
+            if not relation.bridged:
+                fields = triplet_of(relation)
+                self._intervals.extend(
+                    fields[:-1], Interval(*fields, *moment_of(graph, self._clock)), now
+                )
+        return list(self._intervals.pop_ended(now).values())
+
+    def close(self) -> list[Interval]:
+        """The rest, at the end of the video."""
+        return list(self._intervals.pop_ended().values())
+
+
+def moment_of(graph: SceneGraph, clock: Clock) -> tuple[Any, ...]:
+    """The frames and times of an interval that has only this frame."""
+    frame = clock.frames if graph.frame_id is None else graph.frame_id
+    return frame, frame, graph.time, graph.time
 
 
 def find_intervals(graphs: Iterable[SceneGraph]) -> list[Interval]:
-    """The relations of one video's graphs as intervals."""
+    """The relations of one video's graphs as intervals, in order of start."""
     finder = IntervalFinder()
-    for graph in graphs:
-        finder.add(graph)
-    return finder.intervals
-
-
-def _begin(relation: Relation, frame: int, time: float | None) -> Interval:
-    subject, object_ = relation.subject, relation.object
-    triplet = subject.name, subject.id, relation.predicate, object_.name, object_.id
-    return Interval(*triplet, relation.score, frame, frame, time, time)
+    ended = [interval for graph in graphs for interval in finder.add(graph)]
+    return sorted(ended + finder.close(), key=lambda interval: interval.first_frame)

@@ -1,171 +1,100 @@
-"""From ranked relations to a graph in which each thing is one node."""
+"""What a graph holds: every confident detection, and the relations that reach one threshold."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
+from relation_det.postprocess.graph import Relation, SceneGraph
+from relation_det.postprocess.precision import PrecisionCurves, read_curves
+from relation_det.postprocess.ranking import CONFIDENT, MAX_RELATIONS, ranked_graph
+from relation_det.structures import Relations
+from relation_det.utils.errors import InputError
 
-from relation_det.metrics.overlaps import area, iou, shared_area
-from relation_det.postprocess.graph import Entity, Relation, SceneGraph
-from relation_det.structures import Detections, Relations
+SCORE_WITHOUT_CURVES = 0.05
+HOW_TO_GET_CURVES = (
+    "Measure them on labelled photos that it has not seen: relation-det calibrate --weights "
+    "model.pth test.json --output calibrated.pth"
+)
 
-MAX_RELATIONS = 10
-# A model's scores may peak near 1 or near 0.02, so the default threshold follows each
-# picture's best triplet. The floor keeps a picture with nothing in it empty.
-SHARE_OF_BEST_SCORE, SCORE_FLOOR = 0.3, 0.01
-# A weak triplet of a type that training never showed is nearly always nonsense.
-UNSEEN_SCORE_FLOOR = 0.05
-SAME_ENTITY_IOU = 0.5
-RIVAL_CLASS_IOU = 0.8
-# For two boxes with one partner: the share of the smaller that lies in the other, or their IoU.
-ECHO_SHARE, ECHO_IOU = 0.5, 0.6
-_CANDIDATES = 500  # most of a model's best triplets repeat one another
+
+@dataclass(frozen=True)
+class GraphSettings:
+    """With neither `precision` nor `min_score`, the precision is that of the best F1."""
+
+    precision: float | None = None
+    min_score: float | None = None
+    max_relations: int = MAX_RELATIONS
+    least_confidence: float = CONFIDENT  # of a model's own detection that is in no relation
+
+
+@dataclass(frozen=True)
+class Threshold:
+    measure: str  # "precision" or "score"
+    least: float
+    max_relations: int
+    least_confidence: float
+    curves: PrecisionCurves | None
+    meaning: str = ""  # for the user to read
+
+    def level(self, relation: Relation) -> float:
+        return getattr(relation, self.measure)
+
+    def apply(self, ranked: SceneGraph) -> SceneGraph:
+        passing = [each for each in ranked if self.level(each) >= self.least]
+        return self.narrowed(ranked, passing[: self.max_relations])
+
+    def narrowed(self, ranked: SceneGraph, relations: list[Relation]) -> SceneGraph:
+        ends = {end.id for each in relations for end in (each.subject, each.object)}
+        entities = [e for e in ranked.entities if e.id in ends or e.score >= self.least_confidence]
+        return replace(ranked, entities=tuple(entities), relations=tuple(relations))
 
 
 class GraphBuilder:
-    def __init__(self, vocabulary: Any) -> None:
-        """`vocabulary` is the model's."""
-        things = vocabulary.thing_classes
-        self._predicates, self._reversed = (
-            vocabulary.predicate_classes,
-            vocabulary.reversed_predicates,
-        )
-        self._seen = {(things[s], p, things[o]) for s, p, o, _ in vocabulary.triplet_counts}
-        self._known = set(things) if self._seen else set()
-
-    def __call__(
+    def __init__(
         self,
-        relations: Relations,
-        min_score: float | None = None,
-        max_relations: int = MAX_RELATIONS,
-    ) -> SceneGraph:
-        """Triplets are taken best first. Distinct detections all become entities, as they are.
+        vocabulary: Any,
+        calibration: Mapping[str, Any] | None = None,
+        settings: GraphSettings | None = None,
+    ) -> None:
+        """`vocabulary` and `calibration` are the model's."""
+        self._vocabulary, self._settings = vocabulary, settings or GraphSettings()
+        self._curves = {given: read_curves(calibration or {}, given) for given in (False, True)}
 
-        Among a model's own, a box joins the entity of its class that it overlaps most, or starts a
-        new one; and second opinions on an entity's class or extent are dropped.
-        """
-        found = relations.detections
-        entities = _AsGiven(found) if found.are_distinct else _Merged(found)
-        edges: dict[tuple[int, str, int], Relation] = {}
-        for pair, predicate, score in self._best_triplets(relations, min_score, max_relations):
-            name, ends = self._predicates[predicate], entities.of_pair(*relations.pairs[pair])
-            if ends is None:
-                continue
-            subject, object_ = ends[::-1] if name in self._reversed else ends
-            edge = Relation(subject, name, object_, score, pair)
-            if found.are_distinct or not any(_echoes(edge, better) for better in edges.values()):
-                edges.setdefault((subject.id, name, object_.id), edge)
-            if len(edges) == max_relations:
-                break
-        height, width = relations.image_size
-        return entities.completed(SceneGraph(int(width), int(height), (), tuple(edges.values())))
+    def __call__(self, relations: Relations) -> SceneGraph:
+        return self.threshold(relations.detections.are_distinct).apply(self.ranked(relations))
 
-    def _best_triplets(
-        self, relations: Relations, min_score: float | None, max_relations: int
-    ) -> list[tuple[int, int, float]]:
-        """(pair, predicate, score)"""
-        scores = np.nan_to_num(relations.predicate_scores * relations.pair_scores()[:, None])
-        if min_score is None:
-            min_score = max(SCORE_FLOOR, SHARE_OF_BEST_SCORE * scores.max(initial=0))
-            names = relations.detections.names
-            for pair, predicate in np.argwhere(
-                (scores >= min_score) & (scores < UNSEEN_SCORE_FLOOR)
-            ):
-                subject, object_ = (names[end] for end in relations.pairs[pair])
-                if {subject, object_} <= self._known and (
-                    subject,
-                    predicate,
-                    object_,
-                ) not in self._seen:
-                    scores[pair, predicate] = 0
-        flat, count = scores.ravel(), max(_CANDIDATES, 10 * max_relations)
-        if len(flat) > count:
-            min_score = max(min_score, np.partition(flat, -count)[-count])
-        passing = np.flatnonzero((flat >= min_score) & (flat > 0))
-        ranked = passing[np.argsort(-flat[passing], kind="stable")[:count]]
-        pairs, predicates = np.divmod(ranked, scores.shape[1])
-        return list(zip(pairs.tolist(), predicates.tolist(), flat[ranked].tolist(), strict=True))
+    def ranked(self, relations: Relations) -> SceneGraph:
+        """What any threshold picks from. Entities have the same id and box whatever it is."""
+        given = relations.detections.are_distinct
+        threshold, settings = self.threshold(given), self._settings
+        count = max(MAX_RELATIONS, settings.max_relations)
+        graph = ranked_graph(relations, self._vocabulary, settings.least_confidence, count)
+        if curves := threshold.curves:
+            rated = (replace(r, precision=curves.precision(r.predicate, r.score)) for r in graph)
+            graph = replace(graph, relations=tuple(rated))
+        return graph if given else _numbered(graph, threshold)
+
+    def threshold(self, boxes_are_given: bool) -> Threshold:
+        precision, min_score, most, least_confidence = vars(self._settings).values()
+        curves = self._curves[boxes_are_given]
+        rest = most, 0 if boxes_are_given else least_confidence, curves
+        if min_score is not None:
+            return Threshold("score", min_score, *rest)
+        if curves:
+            precision = curves.best if precision is None else precision
+            meaning = curves.describe(precision, boxes_are_given)
+            return Threshold("precision", precision, *rest, meaning)
+        kind = "given boxes" if boxes_are_given else "its own detections"
+        lack = f"model has no precision curves for {kind}"
+        if precision is not None:
+            raise InputError(f"this {lack}. {HOW_TO_GET_CURVES}")
+        meaning = f"This {lack}, so relations need a score of {SCORE_WITHOUT_CURVES}. "
+        return Threshold("score", SCORE_WITHOUT_CURVES, *rest, meaning + HOW_TO_GET_CURVES)
 
 
-def _echoes(relation: Relation, better: Relation) -> bool:
-    """Whether it says the same of a second guess at one entity: another hat on the same head."""
-    same_predicate = relation.predicate == better.predicate
-    ends = relation.subject, relation.object
-    for shared, guess in (ends, ends[::-1]):
-        for known, first in ((better.subject, better.object), (better.object, better.subject)):
-            if shared is not known or guess is first:
-                continue
-            a, b = np.array(guess.box), np.array(first.box)
-            if (
-                guess.name == first.name
-                and shared_area(a, b) > ECHO_SHARE * area(np.stack([a, b])).min()
-            ):
-                return True
-            if same_predicate and iou(a, b) > ECHO_IOU:
-                return True
-    return False
-
-
-class _AsGiven:
-    """Each detection is an entity, whose id is its track's, or its position from 1."""
-
-    def __init__(self, found: Detections) -> None:
-        ids = range(1, len(found) + 1) if found.track_ids is None else found.track_ids.tolist()
-        fields = ids, map(str, found.names), map(tuple, found.boxes.tolist()), found.scores.tolist()
-        self._entities = tuple(map(Entity, *fields))
-
-    def of_pair(self, subject: int, object_: int) -> tuple[Entity, Entity]:
-        return self._entities[subject], self._entities[object_]
-
-    def completed(self, graph: SceneGraph) -> SceneGraph:
-        return replace(graph, entities=self._entities)
-
-
-class _Merged:
-    """The entities found so far among detections that may repeat each other."""
-
-    def __init__(self, found: Detections) -> None:
-        self._boxes, self._scores = found.boxes, found.scores.tolist()
-        self._names = list(map(str, found.names))
-        self._overlaps: dict[Entity, list[float]] = {}  # of each entity with every detection
-
-    def completed(self, graph: SceneGraph) -> SceneGraph:
-        graph = graph.with_relations(graph.relations)
-        return graph.with_ids(range(1, len(graph.entities) + 1))
-
-    def of_pair(self, subject: int, object_: int) -> tuple[Entity, Entity] | None:
-        """The pair's two entities; None if it does not show two things that can be believed."""
-        rows = [subject, object_]
-        boxes = self._boxes[rows]
-        if not (boxes[:, 2:] > boxes[:, :2]).all():
-            return None
-        same_class = self._names[rows[0]] == self._names[rows[1]]
-        if same_class and iou(boxes[:1], boxes[1:])[0] >= SAME_ENTITY_IOU:
-            return None
-        known = [self._find(row) for row in rows]
-        if known[0] and known[0] is known[1]:
-            return None
-        for row, entity, partner in zip(rows, known, known[::-1], strict=True):
-            if not entity and self._has_rival(row, partner):
-                return None
-        return known[0] or self._add(rows[0]), known[1] or self._add(rows[1])
-
-    def _find(self, row: int) -> Entity | None:
-        peers = [entity for entity in self._overlaps if entity.name == self._names[row]]
-        nearest = max(peers, key=lambda entity: self._overlaps[entity][row], default=None)
-        return nearest if nearest and self._overlaps[nearest][row] >= SAME_ENTITY_IOU else None
-
-    def _has_rival(self, row: int, partner: Entity | None) -> bool:
-        """Whether a better triplet gave this box another class. A coat may fill the box of the
-        person who wears it, so the pair's other end does not count."""
-        return any(
-            overlaps[row] >= RIVAL_CLASS_IOU and entity is not partner
-            for entity, overlaps in self._overlaps.items()
-        )
-
-    def _add(self, row: int) -> Entity:
-        x1, y1, x2, y2 = (round(side, 2) for side in self._boxes[row].tolist())
-        number = len(self._overlaps) + 1
-        entity = Entity(number, self._names[row], (x1, y1, x2, y2), self._scores[row])
-        self._overlaps[entity] = iou(self._boxes[row], self._boxes).tolist()
-        return entity
+def _numbered(graph: SceneGraph, threshold: Threshold) -> SceneGraph:
+    """From 1, in the order in which a falling threshold lets the entities in."""
+    by_level = graph.with_relations(sorted(graph, key=lambda each: -threshold.level(each)))
+    entities = list(dict.fromkeys(by_level.entities + graph.entities))
+    entities.sort(key=lambda entity: entity.score < threshold.least_confidence)
+    return replace(graph, entities=tuple(entities)).with_ids(range(1, len(entities) + 1))

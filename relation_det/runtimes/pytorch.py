@@ -9,7 +9,6 @@ from relation_det import modeling
 from relation_det.data.mapper import Sample, prepare_picture
 from relation_det.modeling.attention_maps import attention_maps
 from relation_det.modeling.hardware import compile_encoders, mixed_precision_type, without_tf32
-from relation_det.postprocess.graph_builder import GraphBuilder
 from relation_det.runtimes.video_states import VideoStates
 from relation_det.structures import Detections, Relations
 from relation_det.utils.files import AnyPath
@@ -28,7 +27,7 @@ class TorchRuntime:
         if compile:
             compile_encoders(model)
         self.vocabulary, self.provenance = model.vocabulary, model.provenance
-        self.graphs = GraphBuilder(model.vocabulary)
+        self.calibration = model.calibration
         self._cfg = model.cfg.clone()
         mixed = self._cfg.SOLVER.AMP.ENABLED and not float32
         self._dtype = mixed_precision_type(model.device) if mixed else None

@@ -152,6 +152,17 @@ class OutputFolder:
         with atomic_write(self.path / name, record) as file:
             yield file
 
+    @contextmanager
+    def open_in_place(self, name: str) -> Iterator[BinaryIO]:
+        """For a file that others read while it grows, and that must outlast a kill."""
+        self.require_free([name])
+        (self.path / name).unlink(missing_ok=True)
+        self.adopt(name, is_log=True)
+        with (self.path / name).open("wb") as file:
+            yield file
+        if (self.path / name).exists():
+            self.adopt(name)
+
     def write(self, name: str, data: bytes) -> None:
         with self.open(name) as file:
             file.write(data)

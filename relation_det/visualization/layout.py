@@ -1,6 +1,7 @@
 """Where arrows and labels go, so that a drawn graph can be read."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -43,13 +44,21 @@ class Layout(NamedTuple):
 
 
 def lay_out(
-    graph: SceneGraph, anchors: dict[Entity, np.ndarray], width: int, height: int, text_size: int
+    graph: SceneGraph,
+    anchors: dict[Entity, np.ndarray],
+    width: int,
+    height: int,
+    text_size: int,
+    keep_clear: Sequence[np.ndarray] = (),
 ) -> Layout:
     """Put each entity's name near its anchor, and join the names by labelled arrows.
 
-    No two labels overlap. One for which the canvas has no room left is dropped.
+    No two labels overlap. One for which the canvas has no room left is dropped. They cover the
+    boxes of `keep_clear`, each two corners (2, 2), only as a last resort.
     """
     board = _Board(width, height, text_size)
+    for corners in keep_clear:
+        board.keep_clear(corners)
     names = {}
     for entity, anchor in anchors.items():
         text = f"{shorten(entity.name)} {entity.id}"
@@ -103,13 +112,17 @@ def _route(start: Label, end: Label, names: dict[Entity, Label], board: "_Board"
 class _Board:
     """A coarse map of the canvas that knows what it costs to cover each cell."""
 
-    _TAKEN = 1e9
+    _TAKEN, _KEPT_CLEAR = 1e9, 100
 
     def __init__(self, width: int, height: int, text_size: int) -> None:
         self.size = np.array([width, height])
         self.text_size = text_size
         self._taken = np.zeros((height // _CELL, width // _CELL))
         self._busy = np.zeros_like(self._taken)
+
+    def keep_clear(self, corners: np.ndarray) -> None:
+        (left, top), (right, bottom) = (corners // _CELL).astype(int)
+        self._taken[top : bottom + 1, left : right + 1] = self._KEPT_CLEAR
 
     def reserve_arrows(self, curves: list[np.ndarray]) -> None:
         """From now on labels keep off the arrows' heads and, if they can, off their shafts."""

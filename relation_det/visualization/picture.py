@@ -26,6 +26,7 @@ PALETTE: list[Colour] = [
     (170, 180, 255),
 ]
 DARK: Colour = (20, 22, 28)
+SMALL_SHARE = 0.03  # of the picture; labels keep off a box that is smaller
 _LARGEST_LONG_SIDE, _MOST_PIXELS = 4096, 1280 * 960
 _LONG_SIDE_FOR_LABELS, _SHORT_SIDE_FOR_LABELS = 960, 160
 
@@ -61,12 +62,14 @@ def draw_graph(picture: np.ndarray, graph: SceneGraph) -> np.ndarray:
     text_size = max(13, round((height * width) ** 0.5 / 56))
     thickness = max(2, text_size // 7)
 
-    anchors = {}
+    anchors, small = {}, []
     for entity in graph.entities:
         corners = draw_box(canvas, scale * entity.box, colour_of(entity), thickness)
         anchors[entity] = corners[:2].mean(axis=0)
+        if (corners[2] - corners[0]).prod() < SMALL_SHARE * width * height:
+            small.append(corners[[0, 2]])
 
-    names, arrows = lay_out(graph, anchors, width, height, text_size)
+    names, arrows = lay_out(graph, anchors, width, height, text_size, small)
     labels = [(label, DARK, colour_of(entity)) for entity, label in names.items()]
     labels += [(arrow.label, colour_of(arrow.subject), DARK) for arrow in arrows if arrow.label]
     for label, ink, paper in labels:

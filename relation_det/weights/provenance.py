@@ -1,6 +1,7 @@
 """What a model has learnt from. It travels in the checkpoint, and on to fine-tuned models."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -9,8 +10,22 @@ from relation_det.data.dataset import RelationDataset
 from relation_det.data.fingerprints import dataset_fingerprint, photo_fingerprints
 from relation_det.utils.errors import InputError
 
-# The starter's hub models, and the names and fingerprints of the photos that it learnt from.
 STARTER_ORIGIN = Path(__file__).with_name("starter.json")
+
+
+class StarterOrigin(msgspec.Struct, frozen=True):
+    """The starter's hub models, and what it learnt from."""
+
+    detr: str
+    dino: str
+    photos: list[str]  # file names, without their suffixes
+    fingerprints: list[str]
+    labels: list[str]  # as `photos`, for labels that came without theirs
+
+
+@cache
+def starter_origin() -> StarterOrigin:
+    return msgspec.json.decode(STARTER_ORIGIN.read_bytes(), type=StarterOrigin)
 
 
 class Provenance(msgspec.Struct, frozen=True):
@@ -71,11 +86,8 @@ class Provenance(msgspec.Struct, frozen=True):
 
 def _refuse_starters_photos(name: str, labelled: list[tuple[str, str]], with_labels: bool) -> None:
     """By name too, since it learnt from reduced copies."""
-    origin = msgspec.json.decode(STARTER_ORIGIN.read_bytes())
-    stems, photos = (
-        {*origin["photos"], *origin["labels"] * with_labels},
-        set(origin["fingerprints"]),
-    )
+    origin = starter_origin()
+    stems, photos = {*origin.photos, *origin.labels * with_labels}, set(origin.fingerprints)
     if any(Path(f).stem in stems or p in photos for f, p in labelled):
         raise InputError(
             f"{name}: the starter model learnt from these photos of VRD, so it and models "

@@ -9,9 +9,11 @@ from torch import Tensor
 from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES, Checkpoint, read_contents
 from relation_det.weights.detr import rename_detr
 from relation_det.weights.dino import rename_dino
-from relation_det.weights.provenance import STARTER_ORIGIN as ORIGIN
-from relation_det.weights.provenance import Provenance
+from relation_det.weights.provenance import STARTER_ORIGIN, Provenance, starter_origin
 
+ORIGIN = STARTER_ORIGIN
+# For each model: its calibration, and the checksum of the weights that it was measured with.
+CURVES = Path(__file__).with_name("starter_curves.json")
 TRAINED_PARTS = {
     STARTER: Path(__file__).with_name("starter.safetensors"),
     STARTER_FOR_BOXES: Path(__file__).with_name("starter_given_boxes.safetensors"),
@@ -20,11 +22,12 @@ TRAINED_PARTS = {
 
 def read_starter(name: str, read_hub: Callable[[str], dict[str, Tensor]]) -> Checkpoint:
     checkpoint = Checkpoint.from_contents(read_contents(TRAINED_PARTS[name]), name)
-    origin = json.loads(ORIGIN.read_bytes())
-    frozen = {"dino": rename_dino(read_hub(origin["dino"]))}
+    origin = starter_origin()
+    frozen = {"dino": rename_dino(read_hub(origin.dino))}
     if name == STARTER:
-        frozen["detr"] = rename_detr(read_hub(origin["detr"]), origin["detr"])
+        frozen["detr"] = rename_detr(read_hub(origin.detr), origin.detr)
     for part, weights in frozen.items():
         checkpoint.weights |= {f"backbone.{part}.{key}": one for key, one in weights.items()}
     checkpoint.provenance = Provenance(from_starter=True, from_starters_labels=name != STARTER)
+    checkpoint.calibration = json.loads(CURVES.read_bytes())[name]["calibration"]
     return checkpoint

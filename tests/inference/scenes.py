@@ -4,6 +4,7 @@ With it a test knows where every box must land, which a network with random weig
 """
 
 import json
+from dataclasses import replace
 from itertools import permutations
 from types import SimpleNamespace
 
@@ -15,7 +16,7 @@ from detectron2.config import get_cfg
 from detectron2.structures import Boxes, Instances
 from PIL import Image
 
-from relation_det.structures import Relations
+from relation_det.structures import Detections, Relations
 from relation_det.weights.provenance import Provenance
 
 RED, GREEN, BLUE = (220, 20, 20), (20, 220, 20), (20, 20, 220)
@@ -75,6 +76,18 @@ def write_video(path, frames, fps=10, rotation=0):
     return path
 
 
+def calibration(best=0.5, **factors):
+    """Curves under which a score is its own precision; for these predicates, times a factor."""
+
+    def curve(factor):
+        return [(step / 100 - 1e-6) / factor for step in range(1, round(100 * min(factor, 1)) + 1)]
+
+    falling = [1 - step / 100 for step in range(101)]
+    by_predicate = {name.replace("_", " "): curve(factor) for name, factor in factors.items()}
+    curves = {"images": 9, "by_predicate": by_predicate, "pooled": curve(1), "best": best}
+    return {"detected": curves | {"recalls": falling, "kept": falling}}
+
+
 class BlockModel:
     """Says that a block is "left of" (0.9) or "above" (0.2) another, wherever that is so."""
 
@@ -85,6 +98,7 @@ class BlockModel:
             ["INPUT.MIN_SIZE_TEST", 120, "INPUT.MAX_SIZE_TEST", 480, "INPUT.FORMAT", "RGB"]
         )
         self.inputs, self.provenance = [], Provenance()
+        self.calibration = calibration()
 
     def require_mode(self, has_boxes):
         assert not has_boxes
@@ -105,8 +119,10 @@ class BlockModel:
             for (s, a), (o, b) in permutations(blocks.items(), 2)
         ]
         pairs = make_pairs(rows, (given["height"], given["width"]))
-        state = (given["state"] or 0) + 1
-        return [Relations.from_instances(pairs, self.vocabulary.thing_classes)], [state]
+        names, state = self.vocabulary.thing_classes, (given["state"] or 0) + 1
+        boxes = np.array(list(blocks.values())).reshape(-1, 4)
+        detected = Detections(boxes, np.ones(len(blocks)), np.array(list(blocks), int), names)
+        return [replace(Relations.from_instances(pairs, names), detected=detected)], [state]
 
 
 def scene_graph_file(path, images, relations=(), things=("blue", "red", "green")):

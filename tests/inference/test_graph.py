@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from relation_det.data.dataset import RelationDataset
 from relation_det.inference.merging import build_graph
 from relation_det.postprocess.graph import SceneGraph
+from relation_det.postprocess.post_processor import Candidates, DetectorOutput, PostProcessor
 from tests.inference.scenes import make_pairs, vocabulary
 
 NAMES = vocabulary(["person", "horse", "hat"], ["ride", "wear"])
@@ -21,7 +23,7 @@ def graph():
         (0, [9, 10, 39, 68], 2, HAT, [0.0, 0.7]),
         (0, [60, 10, 90, 70], 1, HORSE, [0.5, 0.1]),
     ]
-    return build_graph(make_pairs(rows), NAMES)
+    return build_graph(make_pairs(rows), NAMES, min_score=0.3)
 
 
 def test_one_person_is_one_node_and_repeated_edges_go(graph):
@@ -50,23 +52,41 @@ def test_json_and_networkx_hold_the_same_edges(graph):
     assert graph.to_networkx().nodes[2]["name"] == "horse"
 
 
-@pytest.mark.parametrize(
-    ("scores", "kept"),
-    [([0.98, 0.9, 0.05], 2), ([0.2, 0.08, 0.03], 2), ([0.02, 0.012, 0.007], 2), ([0.004] * 3, 0)],
-)
-def test_the_default_threshold_suits_sure_and_unsure_models(scores, kept):
-    rows = [(0, PERSON, 2, [20.0 * at, 0, 20 * at + 9, 9], [0, s]) for at, s in enumerate(scores)]
-    assert len(build_graph(make_pairs(rows), NAMES)) == kept
-    assert len(build_graph(make_pairs(rows), NAMES, min_score=0)) == 3
+def read_out(detector=None, fixed_subject=None, class_scores=(0.9999, 0.9994, 0.3, 0.2)):
+    """Two queries: a person and their hair as a hat, and a weak guess at a person on a horse."""
+    candidates = Candidates(
+        np.array([PERSON, HAT, [70, 0, 90, 30], HORSE]) / 100,
+        np.array([[0], [2], [0], [1]]),
+        np.array(class_scores)[:, None],
+        np.array([[0, 1], [2, 3]]),
+        np.array([[0, 0.2], [0.1, 0]]),
+    )
+    return PostProcessor(NAMES, fixed_subject)(candidates, (100, 100), None, detector)[0]
 
 
-@pytest.mark.parametrize(
-    ("score", "min_score", "shown"), [(0.04, None, "horse"), (0.06, None, "hat"), (0.04, 0, "hat")]
-)
-def test_by_default_an_unsure_triplet_must_be_of_a_type_seen_in_training(score, min_score, shown):
-    names = vocabulary(NAMES.thing_classes, NAMES.predicate_classes, seen=[(0, 0, 1, 5)])
-    rows = [(0, PERSON, 2, HORSE, [score, 0]), (0, PERSON, 1, HORSE, [0.03, 0])]
-    assert [each.object.name for each in build_graph(make_pairs(rows), names, min_score)] == [shown]
+def scores_of(graph):
+    return [(str(entity), round(entity.score, 4)) for entity in graph.entities]
+
+
+def test_entities_have_the_detectors_score_and_need_no_relation():
+    boxes = np.array([HAT, PERSON, [70, 0, 90, 30], HORSE, [50, 50, 70, 90], [51, 50, 70, 90]])
+    scores = [[0, 0.2, 0.1], [0.95, 0, 0], [0.3, 0, 0], [0, 0.4, 0], [0, 0.8, 0], [0, 0.7, 0]]
+    relations = read_out(DetectorOutput(boxes / 100, np.array(scores), np.array([[1, 0], [2, 3]])))
+    graph = build_graph(relations, NAMES)
+    assert scores_of(graph) == [("person 1", 0.95), ("horse 2", 0.8), ("hat 3", 0.1)]
+    assert str(graph) == "<person 1, wear, hat 3> 0.20\nIn no relation: horse 2 (0.80)"
+    assert scores_of(build_graph(relations, NAMES, 0.5)) == scores_of(graph)[:2]
+
+
+def test_a_fixed_subject_is_only_as_confident_as_its_query():
+    graph = build_graph(read_out(fixed_subject=0, class_scores=(1, 0.9, 1, 0.2)), NAMES, 1)
+    assert scores_of(graph) == [("person 1", 0.9), ("hat 2", 0.9)]
+
+
+def test_in_a_crowd_everyone_keeps_their_hat():
+    rows = [(0, [n, 9, n + 9, 50], 2, [n, 0, n + 9, 9], [0, 0.9]) for n in range(0, 400, 10)]
+    graph = build_graph(make_pairs(rows, (100, 400)), NAMES)
+    assert (len(graph.find("person wear hat")), graph.find("person not wear hat")) == (40, [])
 
 
 def test_one_box_keeps_one_class_unless_a_pair_relates_the_two():

@@ -73,7 +73,10 @@ def test_a_smaller_short_side_shrinks_the_input_and_not_the_boxes(blocks):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"fps": 0}, {"fps": np.nan}, {"short_side": 10**6}, {"min_score": 50}, {"max_relations": 0}],
+    [
+        *({"fps": 0}, {"fps": np.nan}, {"short_side": 10**6}),
+        *({"min_score": 50}, {"precision": 50}, {"max_relations": 0}),
+    ],
 )
 def test_settings_out_of_range_are_refused(blocks, setting):
     with pytest.raises(InputError, match="must be"):

@@ -1,8 +1,12 @@
 from dataclasses import replace
 
+import pytest
+
+from relation_det.inference.alerts import AlertFinder, find_alerts
 from relation_det.inference.tracking import find_intervals
 from relation_det.postprocess.graph import Entity, Relation, SceneGraph
-from relation_det.postprocess.tracking import LOST_AFTER_FRAMES, Tracker
+from relation_det.postprocess.smoothing import Smoother
+from relation_det.postprocess.tracking import LOST_AFTER_STEPS, Tracker
 
 TABLE = Entity(9, "table", (0, 200, 400, 300))
 
@@ -41,7 +45,7 @@ def test_another_class_or_a_far_place_is_another_entity():
 
 
 def test_a_short_absence_keeps_the_id_and_a_long_one_does_not():
-    for absent, is_same in (LOST_AFTER_FRAMES - 1, True), (LOST_AFTER_FRAMES, False):
+    for absent, is_same in (LOST_AFTER_STEPS - 1, True), (LOST_AFTER_STEPS, False):
         tracker = Tracker()
         graphs = [tracker.update(each) for each in [scene(0), *[scene()] * absent, scene(0)]]
         assert (ids(graphs[0]) == ids(graphs[-1])) is is_same
@@ -61,3 +65,71 @@ def test_intervals_bridge_a_flicker_and_end_at_a_real_gap():
     ]
     untimed = find_intervals(replace(graph, time=None) for graph in graphs)
     assert str(untimed[1]) == "<person 1, on, table 2> frames 6 to 8"
+
+
+PERSON, HELMET = Entity(1, "person", (0, 0, 40, 90)), Entity(2, "helmet", (10, 0, 30, 15))
+# Nobody; a bare head; a helmet that is seen, but not as worn; one that is worn.
+FRAMES = {
+    "-": SceneGraph(99, 99),
+    "p": SceneGraph(99, 99, (PERSON,)),
+    "h": SceneGraph(99, 99, (PERSON, HELMET)),
+    "W": SceneGraph(99, 99, (PERSON, HELMET), (Relation(PERSON, "wear", HELMET),)),
+}
+
+
+def smoothed(letters, fps=5, given=False):
+    tracker, smoother = Tracker(), Smoother()
+    graphs = (replace(FRAMES[letter], time=at / fps) for at, letter in enumerate(letters))
+    return [smoother.update(tracker.update(graph), given) for graph in graphs]
+
+
+def spelt(graphs):
+    """As FRAMES, with "w" for a relation that is bridged."""
+    return "".join(
+        "Ww"[graph.relations[0].bridged] if graph else "-ph"[len(graph.entities)]
+        for graph in graphs
+    )
+
+
+@pytest.mark.parametrize(
+    ("seen", "shown"),
+    [
+        ("WWWhhWpWW", "WWWwwWwWW"),
+        ("WWWhhhhh", "WWWwwhhh"),
+        ("hhhWhhWhWWW", "hhhhhhhhhWW"),
+        ("ppp--ppWpp", "pppppppppp"),
+        ("--p--WWW----", "------WWww--"),
+        ("Wppp", "Wppp"),
+    ],
+)
+def test_blips_go_and_short_gaps_are_bridged(seen, shown):
+    assert spelt(smoothed(seen)) == shown
+
+
+def test_given_boxes_are_never_held_back_or_added_to():
+    graphs = smoothed("---WWpWhW-", given=True)
+    assert spelt(graphs) == "---WWpWwW-"
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize("fps", [1, 5, 30])
+def test_alerts_are_the_same_at_any_frame_rate(fps, given):
+    """Someone comes in with a helmet, which is missed for two steps, and then takes it off."""
+    steps = "---WWWWppWWWpppppp--pppp---"
+    repeats = max(fps // 5, 1)
+    graphs = smoothed("".join(letter * repeats for letter in steps), fps, given)
+    [alert] = find_alerts(graphs, "person not wear helmet")
+    assert (alert.first_frame, alert.last_frame) == (14 * repeats + 1, 24 * repeats)
+    assert alert.triplet == "<person 1, not wear, helmet>"
+    [worn] = find_alerts(graphs, "person wear helmet")
+    assert worn.last_frame == 12 * repeats
+
+
+def test_an_alert_is_raised_once_it_has_lasted_and_ends_once_no_gap_is_left():
+    finder = AlertFinder("person not wear helmet", min_seconds=0.6)
+    changes = [finder.add(graph) for graph in smoothed("ppp----pppppp----", given=True)]
+    assert [at for at, change in enumerate(changes) if change.began] == [10]
+    assert [(at, str(a)) for at, change in enumerate(changes) for a in change.ended] == [
+        (15, "<person 1, not wear, helmet> 1.4 s to 2.4 s")
+    ]
+    assert finder.close() == []

@@ -61,6 +61,16 @@ def test_a_diagram_names_every_entity_and_predicate(graph):
     )
 
 
+def test_labels_leave_a_small_object_in_view():
+    person, helmet = (
+        Entity(1, "person", (400, 100, 560, 700)),
+        Entity(2, "helmet", (455, 95, 505, 130)),
+    )
+    graph = SceneGraph(960, 720).with_relations([Relation(person, "wear", helmet)])
+    drawn = draw_graph(np.zeros((720, 960, 3), np.uint8), graph)
+    assert drawn[105:125, 460:500].any(axis=2).mean() < 0.4  # the boxes' lines cross it
+
+
 def test_markup_in_a_name_stays_text_in_the_diagram():
     drawing = ElementTree.fromstring(draw_diagram(two_things(9, 9, "<script>\x07", "a & b")))
     assert {"<script> 1", "a & b"} <= {text.text for text in drawing.iter(f"{SVG}text")}

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -15,8 +16,9 @@ from relation_det.data.pictures import read_picture
 from relation_det.data.writer import write_scene_graph
 from relation_det.demo.drawing import draw_dataset
 from relation_det.demo.run import show_starter
+from relation_det.inference.alerts import find_alerts
 from relation_det.metrics import evaluate
-from relation_det.weights.starter import ORIGIN, TRAINED_PARTS
+from relation_det.weights.starter import CURVES, ORIGIN, TRAINED_PARTS
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +28,21 @@ def starter(detr):
 
 def test_it_is_small():
     assert sum(part.stat().st_size for part in TRAINED_PARTS.values()) <= 10e6
+
+
+def test_its_curves_were_measured_with_its_weights():
+    measured = {name: each["weights"] for name, each in json.loads(CURVES.read_bytes()).items()}
+    assert measured == {
+        n: hashlib.sha256(f.read_bytes()).hexdigest() for n, f in TRAINED_PARTS.items()
+    }
+
+
+def test_a_bare_head_is_one_alert(detr, shared):
+    """She is in view from 2.4 to 15.2 s, and he from 19 s."""
+    graphs = Predictor(fps=0.5)(shared / "data/video/one-by-one-person-detection.mp4")
+    assert [sum(one.name == "person" for one in graph.entities) for graph in graphs[3:8]] == [1] * 5
+    [alert] = find_alerts(graphs, "person not wear helmet")
+    assert (alert.start, alert.end) == (6, 14)
 
 
 def test_it_sees_what_a_person_wears(starter):

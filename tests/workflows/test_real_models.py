@@ -42,8 +42,7 @@ def checkpoint(tmp_path_factory):
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # These models are barely trained, and would give empty graphs.
-    for floor in ("SCORE_FLOOR", "UNSEEN_SCORE_FLOOR"):
-        monkeypatch.setattr(f"relation_det.postprocess.graph_builder.{floor}", 0)
+    monkeypatch.setattr("relation_det.postprocess.graph_builder.SCORE_WITHOUT_CURVES", 0)
 
 
 def predict(weights, *arguments):

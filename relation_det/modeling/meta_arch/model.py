@@ -33,7 +33,7 @@ from relation_det.modeling.meta_arch.two_stage import TwoStage
 from relation_det.modeling.name_embedder import NameEmbedder
 from relation_det.modeling.networks.entities import GivenBoxes
 from relation_det.modeling.readout import Readout
-from relation_det.postprocess.post_processor import Candidates, PostProcessor
+from relation_det.postprocess.post_processor import PostProcessor
 from relation_det.structures import ROLES, Relations
 from relation_det.utils.errors import InputError
 from relation_det.weights.checkpoint import Checkpoint
@@ -205,8 +205,10 @@ class RelationModel(nn.Module):
         )
         given = sample.get("detections")
         read = self.readout if given is None else self.readout.of_given_boxes
-        candidates = Candidates(*(field.detach().cpu().numpy() for field in read(outputs, picture)))
-        return self.post_processor(candidates, tuple(size), given)
+        detector = self.readout.of_detector(outputs, picture) if given is None else None
+        return self.post_processor(
+            _as_numpy(read(outputs, picture)), tuple(size), given, detector and _as_numpy(detector)
+        )
 
     def losses_and_state(
         self, batch: Sequence[Sample], totals: Totals | None = None
@@ -279,6 +281,10 @@ class RelationModel(nn.Module):
     def run_frozen(self, image: Tensor) -> FrozenOutput:
         """What a frozen backbone gives for one picture (3, H, W)."""
         return self.backbone(stack_padded([self._normalized(image)])[0])
+
+
+def _as_numpy(fields: Any) -> Any:
+    return fields._make(field.detach().cpu().numpy() for field in fields)
 
 
 def _as_instances(relations: Relations) -> Instances:

@@ -1,20 +1,18 @@
 """How a frame fares against its ground truth."""
 
 from dataclasses import replace
-
-import numpy as np
+from itertools import count, product
+from string import ascii_uppercase
+from typing import Any
 
 from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.writer import to_scene_graph
 from relation_det.metrics.failures import find_failures
-from relation_det.metrics.overlaps import pair_overlap
 from relation_det.metrics.precision import PrecisionProtocol
 from relation_det.metrics.protocols import find_protocol
 from relation_det.metrics.schema import PredictionRow
-from relation_det.postprocess.graph import Relation, SceneGraph
-from relation_det.utils.names import plain_name, predicate_key
-
-_SAME_BOX = 0.5
+from relation_det.postprocess.graph import SceneGraph
+from relation_det.postprocess.truth import match_entities
 
 
 def _uses_average_precision(dataset: RelationDataset) -> bool:
@@ -36,26 +34,23 @@ def judge(
     return truth, [kinds.get(number, "found") for number in range(1, len(truth) + 1)]
 
 
-def are_in(truth: SceneGraph, graph: SceneGraph) -> list[bool]:
-    """For each of the graph's relations: does the truth have it, with both boxes near enough?"""
+def under_predicted_ids(truth: SceneGraph, graph: SceneGraph, hits: list[int | None]) -> SceneGraph:
+    """Each true entity with the id of the predicted one that fits it, or else with letters.
 
-    def boxes(of: SceneGraph) -> np.ndarray:
-        ends = [(each.subject.box, each.object.box) for each in of]
-        return np.array(ends, float).reshape(-1, 2, 4).transpose(1, 0, 2)
-
-    def same_names(a: Relation, b: Relation) -> bool:
-        first, second = (
-            (
-                plain_name(one.subject.name),
-                predicate_key(one.predicate),
-                plain_name(one.object.name),
-            )
-            for one in (a, b)
-        )
-        return first == second
-
-    fits = pair_overlap(*boxes(graph)[:, :, None], *boxes(truth)[:, None]) >= _SAME_BOX
-    return [
-        any(same_names(relation, truth.relations[at]) for at in np.flatnonzero(row))
-        for relation, row in zip(graph, fits, strict=True)
+    `hits` are those of the graph's relations, whose ends go before other fits.
+    """
+    pairs = [
+        pair
+        for mine, at in zip(graph, hits, strict=True)
+        if at is not None
+        for true in [truth.relations[at]]
+        for pair in ((true.subject, mine.subject), (true.object, mine.object))
     ]
+    fits = zip(graph.entities, match_entities(graph, truth), strict=True)
+    pairs += [(truth.entities[at], mine) for mine, at in fits if at is not None]
+    ids: dict[int, Any] = {}
+    for true, mine in pairs:
+        if mine.id not in ids.values():
+            ids.setdefault(true.id, mine.id)
+    letters: Any = ("".join(some) for n in count(1) for some in product(ascii_uppercase, repeat=n))
+    return truth.with_ids(ids[e.id] if e.id in ids else next(letters) for e in truth.entities)
