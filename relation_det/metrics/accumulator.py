@@ -35,7 +35,8 @@ class Accumulator:
         """Add all prediction rows of one or more images: a list of rows, or of `ImageRows`."""
         parts = list(self._task.parts(rows))
         images = np.concatenate([part.pairs.image for part in parts])
-        for image in images[self._is_added[images]][:1]:
+        if len(repeated := images[self._is_added[images]]):
+            image = repeated[0]
             raise InputError(
                 f"image {self._truth.image_ids[image]} was added before. Add each image's rows in "
                 "one call, and call reset() between epochs."

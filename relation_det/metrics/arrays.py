@@ -1,7 +1,9 @@
 """Small array idioms that the readers and the matcher share."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import reduce
+from itertools import starmap
 from operator import attrgetter, iconcat
 from struct import Struct
 from typing import Any
@@ -20,8 +22,17 @@ def column(records: Sequence[Any], field: str, code: str = "q") -> Array:
     return to_array(list(map(attrgetter(field), records)), code)
 
 
+def equal_lists(lists: Iterable[Sequence[float]], length: int) -> Array:
+    """Lists of floats of one length, end to end."""
+    return np.frombuffer(b"".join(starmap(Struct(f"{length}d").pack, lists)))
+
+
 def flatten(lists: Iterable[Sequence[Any]], code: str) -> Array:
-    return to_array(reduce(iconcat, lists, []), code)
+    values: list[Any] = reduce(iconcat, lists, [])
+    if code == "q":
+        with suppress(ValueError):  # Ids nearly always fit a byte, and that is three times as fast.
+            return np.frombuffer(bytearray(values), np.uint8).astype(np.int64)
+    return to_array(values, code)
 
 
 def corner_boxes(boxes: Iterable[Sequence[float]]) -> Array:
@@ -56,7 +67,8 @@ class Index:
 
 def ranges(starts: Array, counts: Array) -> Array:
     """`arange(start, start + count)` for each start and count, end to end."""
-    return np.arange(counts.sum()) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    offsets = (starts + counts - counts.cumsum()).repeat(counts)
+    return np.arange(len(offsets)) + offsets
 
 
 def place_in_run(keys: Array) -> Array:

@@ -16,7 +16,7 @@ from relation_det.metrics.arrays import Array, best_first
 from relation_det.metrics.batches import batches
 from relation_det.metrics.evaluation import Task, metrics_of
 from relation_det.metrics.ground_truth import GroundTruth
-from relation_det.metrics.matching import hits, same_classes
+from relation_det.metrics.matching import SameClasses, hits
 from relation_det.metrics.predictions import Predictions
 from relation_det.metrics.protocols import FREE_PAIR
 from relation_det.metrics.selection import MAX_RANK, ranked
@@ -87,7 +87,7 @@ class Matches:
         for batch in batches(truth, predictions):
             triplets, _ = ranked(batch.order, np.ones(len(batch.row), bool), batch.image, limit)
             is_hit = np.zeros(len(triplets), bool)
-            is_hit[hits(batch, triplets, same_classes(batch, triplets), FREE_PAIR).candidate] = True
+            is_hit[hits(batch, triplets, SameClasses(batch)(triplets), FREE_PAIR).candidate] = True
             image = batch.image[triplets] + batch.images.start
             fields = batch.predicate[triplets], batch.score[triplets], is_hit
             parts.append((image, *fields, batch.position[triplets]))

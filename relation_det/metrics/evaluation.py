@@ -17,8 +17,7 @@ from relation_det.metrics.predictions import (
     require_pixel_boxes,
 )
 from relation_det.metrics.protocols import Outcome, find_protocol, protocol_name
-from relation_det.metrics.recall import RecallProtocol
-from relation_det.metrics.thinning import Keep, thinned
+from relation_det.metrics.thinning import Keep, Thinning
 from relation_det.utils.json_text import source_name
 
 
@@ -40,8 +39,11 @@ class Task:
     def __init__(self, protocol: str, ground_truth: Any, mode: str = "sgdet", keep: Keep = "best"):
         self.name, self.rules = protocol_name(protocol), find_protocol(protocol, mode)
         self.truth = read_ground_truth(ground_truth)
-        self._given = None if self.rules.mode == "sgdet" else GivenBoxes(self.truth)
-        self._keep: Keep = "pairs" if self.rules.gives_pairs and keep == "best" else keep
+        self._given = None
+        if self.rules.mode != "sgdet":
+            self._given = GivenBoxes(self.truth, with_classes=self.rules.mode == "predcls")
+        keep = "pairs" if self.rules.gives_pairs and keep == "best" else keep
+        self._thinning = Thinning(self.truth, self.rules, keep)
 
     def read(self, predictions: Any) -> Predictions:
         require_scorable(self.truth)
@@ -52,20 +54,18 @@ class Task:
     def parts(self, predictions: Any) -> Iterator[Predictions]:
         """A few rows at a time: checked, on the given boxes, and thinned out."""
         for part in self._parts(predictions):
-            columns = part.predictions
             if self.rules.directed:
                 refuse_object_first(part, self.truth)
-            if self._given:
-                columns = self._given.snap(part, with_classes=self.rules.mode == "predcls")
-            if isinstance(self.rules, RecallProtocol):
-                columns = thinned(columns, self.truth, self.rules, self._keep)
-            yield columns
+            yield self._thinning(part.predictions)
 
     def _parts(self, source: Any) -> Iterator[Part]:
         source = [source] if isinstance(source, ImageRows) else source
         if isinstance(source, list | tuple) and source and isinstance(source[0], ImageRows):
-            return (image.as_part(self.truth) for image in source)
-        return json_parts(source, self.truth)
+            for image in source:
+                yield image.as_part(self.truth, self._given, self._thinning)
+        else:
+            for part in json_parts(source, self.truth):
+                yield part._replace(predictions=self._given.snap(part)) if self._given else part
 
     def competing(self, predictions: Predictions) -> Predictions:
         """What the protocol ranks: in predicate detection, only the given pairs."""

@@ -7,7 +7,7 @@ import numpy as np
 from relation_det.metrics.arrays import Array, find_runs, ranges
 from relation_det.metrics.batches import Batch, batches
 from relation_det.metrics.evaluation import Task
-from relation_det.metrics.matching import overlapping, refuse_crowd, same_classes
+from relation_det.metrics.matching import SameClasses, overlapping, refuse_crowd
 from relation_det.metrics.overlaps import iou
 from relation_det.metrics.predictions import Predictions, concatenate
 from relation_det.metrics.protocols import Outcome
@@ -78,7 +78,7 @@ def failure_kinds(outcome: Outcome, predictions: Predictions) -> Array:
         kind[np.isin(kind, _GIVEN[outcome.protocol.mode])] = ASSOCIATION
         is_candidate, limit = outcome.candidates(batch)
         triplets, rank = ranked(batch.order, is_candidate, batch.image, None)
-        edges, _ = overlapping(batch, triplets, same_classes(batch, triplets), outcome.criterion)
+        edges, _ = overlapping(batch, triplets, SameClasses(batch)(triplets), outcome.criterion)
         # A right triplet within the cutoff can only have been spent on a neighbouring relation.
         kind[edges.relation] = BOX
         if limit is not None:

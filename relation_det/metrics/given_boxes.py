@@ -1,47 +1,55 @@
 """PredCls and SGCls: the model was given the true boxes, and its rows repeat them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from relation_det.metrics.arrays import Array, Index, best_first, first_of_each, ranges
+from relation_det.metrics.arrays import Array, Index, best_first, ranges
 from relation_det.metrics.ground_truth import GroundTruth, Relations
 from relation_det.metrics.matching import refuse_crowd
 from relation_det.metrics.predictions import Pairs, Part, Predictions
 from relation_det.metrics.selection import graph_constraint
+from relation_det.utils.errors import InputError
 
 TOLERANCE = 0.1  # pixels, in each of x, y, width and height
 _DECIMALS = 7  # so that 10.1 is within 0.1 of 10, however it was added and subtracted
 _REACH = TOLERANCE + 10.0**-_DECIMALS
+_ROLES = "subject", "object"
 _IMAGE_SPAN = 2.0**32  # more than any two coordinates are apart
 
 
 class GivenBoxes:
     """The annotations, by image and left edge."""
 
-    def __init__(self, truth: GroundTruth):
-        self._truth, entities = truth, truth.entities
+    def __init__(self, truth: GroundTruth, with_classes: bool):
+        self._truth, self.with_classes, entities = truth, with_classes, truth.entities
         places = entities.image * _IMAGE_SPAN + entities.box[:, 0]
         self._order = np.argsort(places)
         self._places = places[self._order]
+        self._window = _REACH + 2 * np.spacing(len(truth.image_ids) * _IMAGE_SPAN)
 
-    def snap(self, part: Part, with_classes: bool) -> Predictions:
-        """Each row with its annotations' own boxes; `with_classes`, also with scores of 1."""
+    def snap(self, part: Part) -> Predictions:
+        """Each row with its annotations' own boxes; under PredCls, also with scores of 1."""
         pairs = part.predictions.pairs
-        count = len(pairs.image)
-        image = np.concatenate([pairs.image, pairs.image])
-        box = np.concatenate([pairs.subject_box, pairs.object_box])
-        category = np.concatenate([pairs.subject, pairs.object])
-        found = self._find(image, box, category if with_classes else None)
-        if found.min(initial=0) < 0:
-            row, role = divmod(int(found.reshape(2, -1).T.argmin()), 2)
-            at = role * count + row
-            problem = self._why_not_found(image[at], box[at], category[at])
-            raise part.fault(row, f"its {('subject', 'object')[role]} {problem}")
-        box = self._truth.entities.box.take(found, axis=0)
-        pairs = pairs._replace(subject_box=box[:count], object_box=box[count:])
-        if with_classes:
-            ones = np.ones(count)
+        boxes = self.true_boxes(
+            pairs.image.repeat(2),
+            np.hstack([pairs.subject_box, pairs.object_box]).reshape(-1, 4),
+            np.column_stack([pairs.subject, pairs.object]).ravel(),
+            lambda at, problem: part.fault(at // 2, f"its {_ROLES[at % 2]} {problem}"),
+        )
+        pairs = pairs._replace(subject_box=boxes[::2], object_box=boxes[1::2])
+        if self.with_classes:
+            ones = np.ones(len(pairs.image))
             pairs = pairs._replace(subject_score=ones, object_score=ones)
         return part.predictions._replace(pairs=pairs)
+
+    def true_boxes(
+        self, image: Array, box: Array, category: Array, fault: Callable[[int, str], InputError]
+    ) -> Array:
+        found = self._find(image, box, category if self.with_classes else None)
+        if len(found) and found[at := int(found.argmin())] < 0:
+            raise fault(at, self._why_not_found(image[at], box[at], category[at]))
+        return self._truth.entities.box.take(found, axis=0)
 
     def on_true_pairs(self, predictions: Predictions) -> Predictions:
         """VRD's predicate detection: a pair with n relations gives its n best rows, each with its
@@ -67,22 +75,21 @@ class GivenBoxes:
 
     def _find(self, image: Array, box: Array, category: Array | None) -> Array:
         """The annotation that each box stands for: the nearest, then the earliest. -1 if none."""
-        entities, base, left = self._truth.entities, image * _IMAGE_SPAN, box[:, 0]
-        starts = self._places.searchsorted(base + (left - _REACH))
-        counts = self._places.searchsorted(base + (left + _REACH), "right") - starts
+        entities, place = self._truth.entities, image * _IMAGE_SPAN + box[:, 0]
+        starts = self._places.searchsorted(place - self._window)
+        counts = self._places.searchsorted(place + self._window, "right") - starts
         refuse_crowd(self._truth, counts, image)
         asked, offered = np.arange(len(counts)).repeat(counts), self._order[ranges(starts, counts)]
         gaps = (entities.box.take(offered, axis=0) - box.take(asked, axis=0)).T.copy()
         gaps[2:] -= gaps[:2]
-        gap = np.abs(gaps).max(axis=0)
+        gap = np.maximum.reduce(np.abs(gaps))
         fits = gap < _REACH
         if category is not None:
             fits &= entities.category[offered] == category[asked]
         asked, offered = asked[fits], offered[fits]
-        if (asked[1:] == asked[:-1]).any():
+        if np.count_nonzero(asked[1:] == asked[:-1]):
             order = np.lexsort((offered, gap[fits].round(_DECIMALS), asked))
-            chosen = order[first_of_each(asked)]
-            asked, offered = asked[chosen], offered[chosen]
+            offered = offered[order[asked.searchsorted(asked)]]
         found = np.full(len(counts), -1)
         found[asked] = offered
         return found

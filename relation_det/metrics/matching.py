@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relation_det.metrics.arrays import Array, Index, find_runs, first_of_each, ranges
+from relation_det.metrics.arrays import Array, Index, first_of_each, ranges
 from relation_det.metrics.batches import Batch
-from relation_det.metrics.ground_truth import GroundTruth
+from relation_det.metrics.ground_truth import GroundTruth, Relations
 from relation_det.metrics.overlaps import Overlap
+from relation_det.metrics.predictions import Pairs
 from relation_det.utils.errors import InputError
 
 MAX_COMPARISONS = 10_000_000  # in one batch; the most crowded benchmark images need thousands
@@ -38,28 +39,32 @@ class Criterion(NamedTuple):
     assignment: Assignment
 
 
-def same_classes(batch: Batch, triplets: Array) -> Edges:
-    """Each triplet with each relation of the same image, subject, predicate and object."""
-    pairs, relations = batch.pairs, batch.relations
-    if not len(relations.id):
-        return Edges(triplets[:0], triplets[:0])
-    classes, predicates = len(batch.truth.categories), len(batch.truth.predicates)
-    true_pairs, true_pair = np.unique(
-        (relations.image * classes + relations.subject) * classes + relations.object,
-        return_inverse=True,
-    )
-    row_pair, is_in_truth = find_runs(
-        (pairs.image * classes + pairs.subject) * classes + pairs.object, true_pairs
-    )
-    true_keys = true_pair * predicates + relations.predicate
-    by_key = np.argsort(true_keys, kind="stable")
-    distinct, starts, lengths = np.unique(true_keys[by_key], return_index=True, return_counts=True)
-    keys = np.where(is_in_truth, row_pair * predicates, -predicates)[batch.row]
-    run = Index(distinct)(keys + batch.predicate)[triplets]
-    candidates = np.flatnonzero(run >= 0)
-    starts, counts = starts[run[candidates]], lengths[run[candidates]]
-    refuse_crowd(batch.truth, counts, batch.image[triplets[candidates]] + batch.images.start)
-    return Edges(np.repeat(candidates, counts), by_key[ranges(starts, counts)])
+class SameClasses:
+    """Joins a batch's triplets with the relations that have their image and three classes."""
+
+    def __init__(self, batch: Batch):
+        self._batch, pairs, relations = batch, batch.pairs, batch.relations
+        classes, predicates = len(batch.truth.categories), len(batch.truth.predicates)
+
+        def pair_keys(of: Pairs | Relations) -> Array:
+            return ((of.image - batch.images.start) * classes + of.subject) * classes + of.object
+
+        true_pairs, true_pair = np.unique(pair_keys(relations), return_inverse=True)
+        true_keys = true_pair * predicates + relations.predicate
+        self._by_key = np.argsort(true_keys, kind="stable")
+        distinct, self._starts, self._lengths = np.unique(
+            true_keys[self._by_key], return_index=True, return_counts=True
+        )
+        # A row of no true pair gets a negative key, which is in no run.
+        keys = (Index(true_pairs)(pair_keys(pairs)) * predicates)[batch.row] + batch.predicate
+        self._run = Index(distinct)(keys)
+
+    def __call__(self, triplets: Array) -> Edges:
+        batch, run = self._batch, self._run[triplets]
+        candidates = np.flatnonzero(run >= 0)
+        starts, counts = self._starts[run[candidates]], self._lengths[run[candidates]]
+        refuse_crowd(batch.truth, counts, batch.image[triplets[candidates]] + batch.images.start)
+        return Edges(np.repeat(candidates, counts), self._by_key[ranges(starts, counts)])
 
 
 def refuse_crowd(truth: GroundTruth, comparisons: Array, image: Array) -> None:

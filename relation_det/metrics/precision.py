@@ -9,7 +9,7 @@ import numpy as np
 from relation_det.metrics.arrays import Array, Index, best_first, place_in_run
 from relation_det.metrics.batches import Batch, batches
 from relation_det.metrics.ground_truth import GroundTruth
-from relation_det.metrics.matching import Criterion, hits, same_classes
+from relation_det.metrics.matching import Criterion, SameClasses, hits
 from relation_det.metrics.predictions import Predictions
 from relation_det.metrics.selection import ranked
 from relation_det.utils.errors import InputError
@@ -59,7 +59,7 @@ class PrecisionProtocol:
             position = batch.position[triplets]
             type[position], score[position] = batch.type[triplets], batch.score[triplets]
             image[position] = batch.image[triplets] + batch.images.start
-            edges = same_classes(batch, triplets)
+            edges = SameClasses(batch)(triplets)
             for number, (name, criterion) in enumerate(self.criteria.items()):
                 hit = hits(batch, triplets, edges, criterion)
                 is_hit[name][position[hit.candidate]] = True

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from relation_det.metrics.arrays import Array, corner_boxes, flatten, ranges, to_array
+from relation_det.metrics.arrays import Array, corner_boxes, equal_lists, flatten, ranges, to_array
 from relation_det.metrics.box_conventions import even_sample, wrong_convention
 from relation_det.metrics.ground_truth import GroundTruth
 from relation_det.metrics.schema import PredictionRow
@@ -18,6 +19,7 @@ from relation_det.utils.names import ids_by_name
 
 # Small enough for the parsed rows to stay in the processor's cache.
 CHUNK_BYTES = 2**18
+_LONG_LIST = 8  # from this length on, packing each list is faster than joining them first
 _BETWEEN_ROWS = re.compile(rb"\}\s*,\s*\{")
 
 
@@ -98,9 +100,10 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
 def json_parts(source: Any, truth: GroundTruth) -> Iterator[Part]:
     """From the path of a predictions file, or its loaded rows."""
     text, first_row = json_text(source, "predictions"), 0
-    renumber = _Renumbering(truth) if has_names(text) else None
+    renumber = None
     for rows in _chunks(text):
-        if renumber:
+        if any(map(attrgetter("predicate_names"), rows)):
+            renumber = renumber or _Renumbering(truth)
             renumber(rows)
         yield Part(_columns(rows, truth, text.name, first_row), text.name, first_row)
         first_row += len(rows)
@@ -217,7 +220,9 @@ def _columns(
         to_array(lengths, "q"),
     )
     predicates = follow(flatten(ids, "q"), "predicate", "rel_categories", pairs.length)
-    return Predictions(pairs, predicates.astype(np.int32), flatten(scores, "d"))
+    is_dense = bool(rows) and lengths[0] >= _LONG_LIST and lengths.count(lengths[0]) == len(rows)
+    own_scores = equal_lists(scores, lengths[0]) if is_dense else flatten(scores, "d")
+    return Predictions(pairs, predicates.astype(np.int32), own_scores)
 
 
 def refuse_object_first(part: Part, truth: GroundTruth) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from relation_det.metrics.arrays import Array
 from relation_det.metrics.batches import Batch, batches
 from relation_det.metrics.ground_truth import GroundTruth
-from relation_det.metrics.matching import Criterion, hits, same_classes
+from relation_det.metrics.matching import Criterion, SameClasses, hits
 from relation_det.metrics.predictions import Predictions
 from relation_det.metrics.selection import MAX_RANK, Selection, ranked
 
@@ -38,10 +38,11 @@ class RecallProtocol:
             for name in constraint.criteria
         }
         for batch in batches(truth, predictions):
+            same_classes = SameClasses(batch)
             for selection, criteria in self.constraints:
                 is_selected = _selected(batch, selection)
                 triplets, rank = ranked(batch.order, is_selected, batch.image, MAX_RANK)
-                edges = same_classes(batch, triplets)
+                edges = same_classes(triplets)
                 for name, criterion in criteria.items():
                     hit = hits(batch, triplets, edges, criterion)
                     hit_ranks[name][batch.first_relation + hit.relation] = rank[hit.candidate]
