@@ -12,7 +12,6 @@ from detectron2.utils import comm
 from relation_det.data.catalog import load_dataset
 from relation_det.data.writer import to_scene_graph
 from relation_det.metrics.analysis import Details
-from relation_det.metrics.curves import Matches
 from relation_det.metrics.evaluation import Task, evaluate
 from relation_det.metrics.ground_truth import require_scorable
 from relation_det.metrics.tables import report_text
@@ -113,10 +112,6 @@ class RelationEvaluator(DatasetEvaluator):
         if not self._quiet:
             logger.info("%s", report_text(self.report, self._heading()))
         return {self.protocol: self.report["metrics"]}
-
-    def matches(self) -> Matches:
-        """After `evaluate()`, on the main process: which triplets are right."""
-        return Matches.of(self._task.truth, self._task.read(self._predictions))
 
     def metrics_in(self, mode: str) -> dict[str, float]:
         """After `evaluate()`, on the main process: the figures by another mode's rules."""

@@ -5,8 +5,8 @@ constraint, and each takes the free relation that it overlaps most.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -52,8 +52,15 @@ class Curve(NamedTuple):
 
     @property
     def best_threshold(self) -> float:
-        """The highest of those with the best F1; 0 if nothing is predicted."""
-        return float(self.threshold[self.f1.argmax()]) if len(self.threshold) else 0.0
+        """The roundest that gives the best F1, so that it can be typed in again."""
+        if not len(self.threshold):
+            return 0.0
+        best = int(self.f1.argmax())
+        score, next_lower = np.append(self.threshold, -1)[best : best + 2].tolist()
+        floors = (
+            Context(digits, ROUND_FLOOR).create_decimal(repr(score)) for digits in range(2, 18)
+        )
+        return next(float(floor) for floor in floors if float(floor) > next_lower)
 
     def at(self, threshold: float) -> dict[str, float]:
         """What keeping the scores from `threshold` up gives, in percent."""
@@ -110,17 +117,10 @@ class Matches:
 
         return list(zip(split(self.predicate), split(self.truth.relations.predicate), strict=True))
 
-    def curve(
-        self, predicates: int | Sequence[int] | None = None, copies: Array | None = None
-    ) -> Curve:
-        """Of one predicate, or of several or all together. An image counts `copies` times."""
-        triplets: Any = slice(None)
-        relations: Any = slice(None)
-        if isinstance(predicates, int | np.integer):
-            triplets, relations = self._by_predicate[predicates]
-        elif predicates is not None:
-            triplets = np.isin(self.predicate, predicates)
-            relations = np.isin(self.truth.relations.predicate, predicates)
+    def curve(self, predicate: int | None = None, copies: Array | None = None) -> Curve:
+        """Of one predicate, or of all together. An image counts `copies` times."""
+        everything: Any = slice(None), slice(None)
+        triplets, relations = everything if predicate is None else self._by_predicate[predicate]
         copies = np.ones(len(self.truth.image_ids), int) if copies is None else copies
         score, weight = self.score[triplets], copies[self.image[triplets]]
         last = np.flatnonzero(np.diff(score, append=-1))

@@ -76,12 +76,12 @@ def _details(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _precision(section: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    at, metrics = f"at a threshold of {section['threshold']:.3g}", section["metrics"]
+    at, metrics = f"at a threshold of {section['threshold']}", section["metrics"]
     yield (
         f"Precision {at}. Where true relations are unlabelled, it is a lower bound",
         metrics_table(metrics),
     )
-    yield "By threshold", _table(section["by_threshold"], (".3g", "", ".2f", ".2f", ".2f"))
+    yield "By threshold", _table(section["by_threshold"], ("", "", ".2f", ".2f", ".2f"))
     rows = [
         {key: value for key, value in row.items() if key not in ("threshold", "curve")}
         for row in section["per_predicate"]

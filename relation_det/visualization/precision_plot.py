@@ -17,7 +17,7 @@ def precision_plot(section: Mapping[str, Any], format: str) -> bytes:
     pooled, threshold = section["curve"], section["threshold"]
     for key, name in _NAMES.items():
         left.plot(pooled["threshold"], pooled[key], ".-", markersize=3, label=name)
-    left.axvline(threshold, color="gray", linestyle=":", label=f"threshold {threshold:.3g}")
+    left.axvline(threshold, color="gray", linestyle=":", label=f"threshold {threshold}")
     if pooled["threshold"] and pooled["threshold"][0] > 100 * pooled["threshold"][-1] > 0:
         left.set_xscale("log")
     left.set(title="All predicates", xlabel="threshold", ylabel="%", ylim=(0, 102))

@@ -86,9 +86,18 @@ def test_the_command_gives_the_best_f1_with_intervals(command):
     assert command(truth, rows, "--threshold", "nan")[0] == 2
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "shown"), [(0.84778, 0.5, 0.84), (0.84778, 0.8471, 0.8477), (0.3, 0.29, 0.3)]
+)
+def test_the_best_threshold_is_short_and_keeps_the_same_triplets(right, wrong, shown):
+    rows = [row(*RIDER, score=right), row(*RIDER, score=wrong)]
+    section = analyze("vrd", scene([RIDER]), rows, precision=True)["precision"]
+    assert (section["threshold"], section["metrics"]["precision/F1"]) == (shown, 100)
+
+
 def test_without_a_limit_every_triplet_counts():
     truth, rows = scene([RIDER]), [row(LEFT, HAT, NEAR, HAT, LEFT)] * 999 + [row(*RIDER, score=0.1)]
     assert match_triplets(truth, rows).curve().average_precision == 0
     matches = match_triplets(truth, rows, limit=None)
-    assert matches.curve([RIDE, NEAR]).average_precision == pytest.approx(1 / 1000)
+    assert matches.curve().average_precision == pytest.approx(1 / 1000)
     assert matches.curve(RIDE).average_precision == 1
