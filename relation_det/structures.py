@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from relation_det.utils.errors import InputError
+from relation_det.utils.tensors import to_numpy
 
 MAX_BOXES = 500  # in one picture; every two of them are compared
 UNNAMED = -1
@@ -108,15 +109,6 @@ class Relations:
         )
         pairs = np.arange(len(detections)).reshape(2, -1).T
         return cls(detections, pairs, to_numpy(instances.predicate_scores), instances.image_size)
-
-
-def to_numpy(values: Any) -> np.ndarray:
-    """From a list, an array, a tensor on any device or Detectron2's `Boxes`."""
-    values = getattr(values, "tensor", values)
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.double() if values.is_floating_point() else values  # NumPy has no bfloat16
-    return np.asarray(values)
 
 
 def require_few_enough(count: int, source: str) -> None:

@@ -15,6 +15,7 @@ from relation_det.engine.preflight import check_test_sets
 from relation_det.engine.run_folder import FINAL, RunFolder
 from relation_det.engine.testing import Scores, build_evaluators, score_model
 from relation_det.engine.trainer import RelationTrainer
+from relation_det.metrics.protocols import MODES
 from relation_det.modeling.loading import load_exactly
 from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.utils.errors import InputError
@@ -44,7 +45,7 @@ def evaluate_only(cfg: CfgNode) -> Scores:
     check_test_sets(cfg, checkpoint.vocabulary)
     if not checkpoint.provenance.photos and Path(weights).parent.resolve() == folder.path.resolve():
         on_main_process(folder.migrate)
-    evaluators = build_evaluators(cfg, model)
+    evaluators = build_evaluators(cfg, model, MODES)
     cache = FeatureCache(cfg, model) if model.is_frozen else None
     with logging_to(logging.StreamHandler(sys.stdout)):
         return score_model(cfg, model, evaluators, cache)

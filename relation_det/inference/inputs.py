@@ -15,6 +15,7 @@ import numpy as np
 from relation_det.data.builtin import BUILTIN
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import Record, RelationDataset
+from relation_det.data.formats import ANNOTATION_SUFFIXES
 from relation_det.data.live import LiveSource, read_live
 from relation_det.data.pictures import (
     PICTURE_SUFFIXES,
@@ -182,7 +183,7 @@ def _absolute(path: Path) -> Path:
 
 def _is_dataset(path: Path) -> bool:
     if path.exists():
-        return path.suffix.lower() in (".json", ".mat", ".pkl") and not path.is_dir()
+        return path.suffix.lower() in ANNOTATION_SUFFIXES and not path.is_dir()
     # Nothing is registered unless Detectron2 was imported, which takes seconds.
     catalogs = sys.modules.get("detectron2.data.catalog")
     return str(path) in BUILTIN or (catalogs is not None and str(path) in catalogs.DatasetCatalog)

@@ -38,17 +38,17 @@ class PrecisionCurves(msgspec.Struct, frozen=True):
     def describe(self, precision: float, boxes_are_given: bool) -> str:
         at, best = step_of(precision), step_of(self.best)
         most = max(map(len, [self.pooled, *self.by_predicate.values()]))
-        where = f"On {self.images:,} labelled images" + " with their true boxes" * boxes_are_given
+        where = f"on {self.images:,} labelled images" + " with their true boxes" * boxes_are_given
         if at > most:
             return (
-                f"{where}, no relation reached a precision of {precision:g}, so graphs will hold "
+                f"Precision {precision:g}: {where} no relation reached it, so graphs will hold "
                 f"only entities. The highest is {most / STEPS:g}."
             )
-        other = f"against {self.recalls[best]:.0%} at {self.best:g}, " * (at != best)
+        other = f" The best F1, at {self.best:g}, had {self.recalls[best]:.0%}."
         return (
-            f"{where}, a precision of {precision:g} kept {self.kept[at]:.1f} relations an image. "
-            f"Its recall was {self.recalls[at]:.0%}, {other}where F1 is best."
-        )
+            f"Precision {precision:g}{' (the best F1)' * (at == best)}: {where} it kept "
+            f"{self.kept[at]:.1f} relations an image, at a recall of {self.recalls[at]:.0%}."
+        ) + other * (at != best)
 
 
 def step_of(precision: float) -> int:

@@ -53,7 +53,7 @@ def test_a_good_model_gets_no_tail_of_wrong_relations():
 def test_a_lucky_few_promise_nothing():
     curves = fit_curves([Tally(["on"] * 3, [0.9, 0.8, 0.1], [True, True, False], ["on"] * 9)])
     assert curves.precision("on", 1) == 0.1
-    assert "no relation reached a precision of 0.5" in curves.describe(0.5, False)
+    assert "no relation reached it" in curves.describe(0.5, False)
     assert fit_curves([Tally(["on"], [0.9], [False], ["on"])]) is fit_curves([]) is None
 
 
@@ -102,7 +102,7 @@ def test_a_precision_is_a_threshold_for_each_predicate(blocks, tmp_path):
     assert kept() == [("left of", 0.45), ("above", 0.6)]
     assert kept(precision=0.6) == [("above", 0.6)]
     assert kept(min_score=0.6) == [("left of", 0.45)]
-    assert "recall was 40%, against 60% at 0.4" in Predictor(precision=0.6).threshold().meaning
+    assert "of 40%. The best F1, at 0.4, had 60%" in Predictor(precision=0.6).threshold().meaning
     with pytest.raises(InputError, match="not both"):
         kept(precision=0.5, min_score=0.5)
 

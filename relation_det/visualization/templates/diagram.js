@@ -10,7 +10,7 @@ function drawDiagram({ entities, relations }) {
   const points = spreadOut(related, relations);
   const [across, down] = [0, 1].map((axis) => Math.max(0, ...points.map((point) => point[axis])));
   const stretch = Math.min(210, (width - 2 * margin.x) / (across || 1));
-  const squeeze = Math.min(220, (120 * 210) / stretch);  // a narrow screen gets a taller diagram
+  const squeeze = Math.min(170, (95 * 210) / stretch);  // a narrow screen gets a taller diagram
   const top = related.length ? down * squeeze + 2 * margin.y : 0;
   const anchors = [
     ...related.map((entity, at) => [entity, {

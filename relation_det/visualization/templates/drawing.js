@@ -34,7 +34,8 @@ const centreOf = ({ x, y, width, height }) => ({ x: x + width / 2, y: y + height
 // One drawing. Its labels keep off each other, and off the rectangles in `keepClear`.
 class Sheet {
   constructor(root, size, keepClear = []) {
-    Object.assign(this, { root, size, taken: [...keepClear], textSize: size.width < 480 ? 11 : 13 });
+    const isNarrow = innerWidth < 600;
+    Object.assign(this, { root, size, taken: [...keepClear], isNarrow, textSize: isNarrow ? 11 : 13 });
     this.lines = svg(root, "g", {});
     this.ruler = Object.assign(html("canvas").getContext("2d"), { font: `600 ${this.textSize}px system-ui` });
   }

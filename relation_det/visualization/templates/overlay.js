@@ -14,10 +14,14 @@ function drawOverlay(frame, { entities, relations }, isLit) {
   const small = [...boxes.values()].filter((box) => box.width * box.height < data.small_share * width * height);
   const sheet = new Sheet(overlay, { width, height }, small);
   sheet.lines.classList.toggle("lit", isLit);
+  const related = endsOf(relations);
   for (const [entity, box] of boxes) {
-    svg(sheet.lines, "rect", { ...box, class: entity.bridged ? "box bridged" : "box", stroke: colourOf(entity) });
+    const kinds = ["box", entity.bridged && "bridged", !related.includes(entity) && "alone"];
+    svg(sheet.lines, "rect", { ...box, class: kinds.filter(Boolean).join(" "), stroke: colourOf(entity) });
   }
-  sheet.graph([...boxes].map(([entity, box]) => [entity, { x: box.x + box.width / 2, y: box.y }]), relations);
+  // On a phone, many arrows would hide the picture. A lit row shows its own.
+  const arrows = sheet.isNarrow && relations.length > 4 ? [] : relations;
+  sheet.graph([...boxes].map(([entity, box]) => [entity, { x: box.x + box.width / 2, y: box.y }]), arrows);
 }
 
 function shadeOutside(overlay, boxes, size) {
