@@ -127,8 +127,12 @@ def test_psg(root):
     assert named_relations(load_dataset("psg_train")) == {8: [riding] * 2}
     with pytest.raises(InputError, match="Train on psg_train"):
         require_trainable(load_dataset(path), "it")
+    content["data"][0]["annotations"][0]["bbox_mode"] = 0.0
     write_json(path, content | {"test_image_ids": []})
     assert list(named_relations(load_dataset(path))) == [7, 8, 9]
+    content["data"][0]["annotations"][0]["bbox_mode"] = 1
+    with pytest.raises(InputError, match=r"data\[0\].annotations\[0\]: bbox_mode"):
+        load_dataset(write_json(path, content))
 
 
 def test_visual_genomes_own_json(tmp_path):

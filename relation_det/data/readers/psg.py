@@ -2,11 +2,10 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
-from relation_det.data.dataset import Record, RelationDataset
+from relation_det.data.dataset import XYXY_ABS, Record, RelationDataset
 from relation_det.data.readers.common import (
     Box,
     PictureFolders,
@@ -26,7 +25,11 @@ LAYOUT = Layout(("psg", "PSG"), ("psg.json", "coco/{train,val}2017/"))
 class _Box(msgspec.Struct, gc=False):
     bbox: Box
     category_id: int
-    bbox_mode: Literal[0] = 0  # corners
+    bbox_mode: int = XYXY_ABS
+
+    def __post_init__(self) -> None:
+        if self.bbox_mode != XYXY_ABS:
+            raise ValueError("bbox_mode is not 0. Give corners, [x1, y1, x2, y2]")
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -49,7 +52,8 @@ class _File(msgspec.Struct):
 def _splits(source: Source) -> dict[str, RelationDataset]:
     """As OpenPSG does, the test split counts a repeated relation once."""
     file, folder = source.text.decode(_File), source.path.parent
-    things, predicates = file.thing_classes + file.stuff_classes, file.predicate_classes
+    things = [name.strip() for name in file.thing_classes + file.stuff_classes]
+    predicates = [name.strip() for name in file.predicate_classes]
     pictures = PictureFolders([folder / "coco", folder.parent / "coco", folder, folder / "images"])
     tested = set(file.test_image_ids)
     records: dict[bool, dict[int, Record]] = {False: {}, True: {}}

@@ -43,7 +43,7 @@ class _Object(msgspec.Struct, gc=False):
     w: float
     h: float
     object_id: int | None = None
-    name: str = ""
+    name: str | None = None
     names: list[str] = []
 
 
@@ -94,10 +94,11 @@ def read_visual_genome(source: Source) -> RelationDataset:
 
 
 def _triplets(image: _Image, problems: list[Problem]) -> Iterator[tuple]:
-    listed = {one.object_id: one for one in image.objects if one.object_id is not None}
+    listed: dict[int | None, _Object] = {one.object_id: one for one in image.objects}
+    listed.pop(None, None)
     for at, relationship in enumerate(image.relationships):
-        subject = relationship.subject or listed.get(relationship.subject_id)  # type: ignore[arg-type]
-        object = relationship.object or listed.get(relationship.object_id)  # type: ignore[arg-type]
+        subject = relationship.subject or listed.get(relationship.subject_id)
+        object = relationship.object or listed.get(relationship.object_id)
         predicate = _plain(relationship.predicate)
         if subject and object and predicate and _name(subject) and _name(object):
             yield _entity(subject), predicate, _entity(object)
