@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from relation_det.inference.settings import FPS, MODES
-from relation_det.postprocess.ranking import MAX_RELATIONS
 from relation_det.utils.errors import InputError
 from relation_det.utils.memory import reuse_freed_memory
 
@@ -46,9 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--min-score", type=float, metavar="S", help="a least score, in the place of a precision")
     add = holds.add_argument
-    add(
-        "--max-relations", type=int, default=MAX_RELATIONS, metavar="N", help="default: %(default)s"
-    )
+    add("--max-relations", type=int, metavar="N", help="only the best N of those")
     add = parser.add_argument_group("alerts").add_argument
     add(
         "--alert",

@@ -24,10 +24,7 @@ _OPTIONS = {
     "protocol_whitelist": ",".join([*SCHEMES, "rtp", "tls", "crypto"]),
     "analyzeduration": "1000000",  # microseconds; the first frame waits for this
 }
-_OPTIONS_BY_START: dict[str | tuple[str, ...], dict[str, str]] = {
-    "rtsp": {"rtsp_flags": "prefer_tcp"},
-    ("https", "rtsps", "rtmps"): {"tls_verify": "1"},
-}
+_ENCRYPTED = "https", "rtsps", "rtmps"
 
 type _Pixels = Callable[[], np.ndarray]
 
@@ -141,7 +138,8 @@ class _Receiver:
 def _advice(address: str | int) -> str:
     if isinstance(address, int):
         return "Check that it is plugged in, and that no other program uses it."
-    return "Check the address. In a password, write / as %2F, ? as %3F and # as %23."
+    certificate = " and its certificate" * address.startswith(_ENCRYPTED)
+    return f"Check the address{certificate}. In a password, write / as %2F, ? as %3F and # as %23."
 
 
 def _camera(number: int) -> Generator[_Pixels]:
@@ -157,9 +155,8 @@ def _camera(number: int) -> Generator[_Pixels]:
 
 
 def _stream(address: str, name: str) -> Generator[_Pixels]:
-    options = dict(_OPTIONS)
-    for start, more in _OPTIONS_BY_START.items():
-        options |= more if address.startswith(start) else {}
+    options = _OPTIONS | ({"tls_verify": "1"} if address.startswith(_ENCRYPTED) else {})
+    options |= {"rtsp_flags": "prefer_tcp"} if address.startswith("rtsp") else {}
     with open_video(address, name, options, TIMEOUT_SECONDS) as (container, stream):
         stream.codec_context.thread_type = "SLICE"  # a thread for each frame would delay them
         # These come faster than they play.

@@ -5,7 +5,6 @@ from typing import Any
 
 from relation_det.postprocess.graph import SceneGraph
 from relation_det.postprocess.graph_builder import GraphBuilder, GraphSettings
-from relation_det.postprocess.ranking import MAX_RELATIONS
 from relation_det.structures import Relations
 
 
@@ -13,7 +12,7 @@ def build_graph(
     pairs: Any,
     vocabulary: Any,
     min_score: float | None = None,
-    max_relations: int = MAX_RELATIONS,
+    max_relations: int | None = None,
     *,
     calibration: Mapping[str, Any] | None = None,
     precision: float | None = None,

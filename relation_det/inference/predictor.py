@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -15,12 +15,13 @@ from relation_det.data.live import LiveSource
 from relation_det.data.pictures import read_picture, to_rgb, upright
 from relation_det.inference.given_boxes import with_boxes
 from relation_det.inference.inputs import Clip, Frame, Inputs, Source, find_inputs
+from relation_det.inference.prediction import Prediction
 from relation_det.inference.settings import FPS, MODES, check_settings
 from relation_det.modeling.detectors import DetectorOptions, build_detector
 from relation_det.modeling.detectors.conversion import as_detections
 from relation_det.postprocess.graph import SceneGraph
 from relation_det.postprocess.graph_builder import GraphBuilder, GraphSettings, Threshold
-from relation_det.postprocess.ranking import CONFIDENT, MAX_RELATIONS
+from relation_det.postprocess.ranking import CONFIDENT
 from relation_det.postprocess.smoothing import Smoother
 from relation_det.postprocess.tracking import Tracker
 from relation_det.runtimes.pytorch import TorchRuntime
@@ -33,15 +34,6 @@ from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES
 type Picture = Source | np.ndarray | Image.Image
 
 
-class Prediction(NamedTuple):
-    clip: Clip
-    frame: Frame
-    relations: Relations  # all that the model ranked
-    graph: SceneGraph
-    # What other thresholds would pick from. In a video, only what this one has picked.
-    ranked: SceneGraph
-
-
 class Predictor:
     """Finds the scene graphs of photos and videos.
 
@@ -52,7 +44,7 @@ class Predictor:
         precision: the share of a graph's relations that should be right; by default, that of the
             best F1. `threshold().meaning` says what recall it gives.
         min_score: the least score of a relation, in the place of a precision.
-        max_relations: the most relations in a graph.
+        max_relations: the most relations in a graph; by default, all that reach the threshold.
         fps: how many frames of each second of a video file to use; None for all.
         float32: never use a faster, lower precision, even where the hardware has one.
         compile: run the encoders through `torch.compile`, which needs a C++ compiler.
@@ -71,7 +63,7 @@ class Predictor:
         short_side: int | None = None,
         precision: float | None = None,
         min_score: float | None = None,
-        max_relations: int = MAX_RELATIONS,
+        max_relations: int | None = None,
         fps: float | None = FPS,
         float32: bool = False,
         compile: bool = False,

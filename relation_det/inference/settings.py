@@ -11,7 +11,7 @@ MODES = "predcls", "sgcls"
 def check_settings(
     short_side: int | None,
     min_score: float | None,
-    max_relations: int,
+    max_relations: int | None,
     fps: float | None,
     detector_min_score: float | None = None,
     mode: str | None = None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from relation_det.postprocess.graph import Relation, SceneGraph
 from relation_det.postprocess.precision import PrecisionCurves, read_curves
-from relation_det.postprocess.ranking import CONFIDENT, MAX_RELATIONS, ranked_graph
+from relation_det.postprocess.ranking import CONFIDENT, ranked_graph
 from relation_det.structures import Relations
 from relation_det.utils.errors import InputError
 
@@ -23,7 +23,7 @@ class GraphSettings:
 
     precision: float | None = None
     min_score: float | None = None
-    max_relations: int = MAX_RELATIONS
+    max_relations: int | None = None
     least_confidence: float = CONFIDENT  # of a model's own detection that is in no relation
 
 
@@ -31,7 +31,7 @@ class GraphSettings:
 class Threshold:
     measure: str  # "precision" or "score"
     least: float
-    max_relations: int
+    max_relations: int | None
     least_confidence: float
     curves: PrecisionCurves | None
     meaning: str = ""  # for the user to read
@@ -67,7 +67,7 @@ class GraphBuilder:
         """What any threshold picks from. Entities have the same id and box whatever it is."""
         given = relations.detections.are_distinct
         threshold, settings = self.threshold(given), self._settings
-        count = max(MAX_RELATIONS, settings.max_relations)
+        count = settings.max_relations or 0
         graph = ranked_graph(relations, self._vocabulary, settings.least_confidence, count)
         if curves := threshold.curves:
             rated = (replace(r, precision=curves.precision(r.predicate, r.score)) for r in graph)

@@ -8,7 +8,7 @@ from relation_det.postprocess.graph import Entity, Relation, SceneGraph
 from relation_det.postprocess.merging import Merger
 from relation_det.structures import Detections, Relations
 
-MAX_RELATIONS = 100
+RANKED_RELATIONS, RANKED_PER_GIVEN_BOX = 100, 5
 CONFIDENT = 0.5
 _CANDIDATES_PER_RELATION = 5  # most of a model's best triplets repeat one another
 
@@ -17,14 +17,15 @@ def ranked_graph(
     relations: Relations,
     vocabulary: Any,
     least_confidence: float = CONFIDENT,
-    count: int = MAX_RELATIONS,
+    least_count: int = 0,
 ) -> SceneGraph:
-    """The best `count` relations, however weak, with their entities and every confident detection.
+    """The best relations, however weak, with their entities and every confident detection.
 
     Distinct detections all become entities, as they are. `vocabulary` is the model's.
     """
     found, predicates = relations.detections, vocabulary.predicate_classes
     merger = None if found.are_distinct else Merger(relations, least_confidence)
+    count = max(RANKED_RELATIONS, least_count, 0 if merger else RANKED_PER_GIVEN_BOX * len(found))
     rows = relations.pairs.tolist()
     edges: dict[tuple[int, str, int], tuple[float, int]] = {}
     for pair, predicate, score in _best_triplets(relations, _CANDIDATES_PER_RELATION * count):

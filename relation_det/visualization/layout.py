@@ -12,6 +12,7 @@ from relation_det.visualization.text import label_size, shorten
 
 _CELL = 4  # labels are placed on a grid of this many pixels
 _ARROW_POINTS = 48
+_FARTHEST = 24  # that a label moves from its anchor, in text sizes
 
 
 class Label(NamedTuple):
@@ -69,7 +70,8 @@ def lay_out(
     for relation in graph.relations:
         if relation.subject in names and relation.object in names:
             predicates[relation.subject, relation.object].append(relation.predicate)
-    curves = {pair: _route(names[pair[0]], names[pair[1]], names, board) for pair in predicates}
+    plates = np.array([(*one.centre, one.width / 2, one.height / 2) for one in names.values()])
+    curves = {pair: _route(names[pair[0]], names[pair[1]], plates, board) for pair in predicates}
     board.reserve_arrows(list(curves.values()))
     arrows = [
         Arrow(pair[0], curve, board.place_along(shorten(", ".join(predicates[pair])), curve))
@@ -86,8 +88,11 @@ def arrow_head(points: np.ndarray, length: float) -> np.ndarray:
     return points[-1] + np.array([[0, 0], across - direction, -across - direction])
 
 
-def _route(start: Label, end: Label, names: dict[Entity, Label], board: "_Board") -> np.ndarray:
-    """The gentlest arc between two labels that stays on the canvas and clear of other names."""
+def _route(start: Label, end: Label, plates: np.ndarray, board: "_Board") -> np.ndarray:
+    """The gentlest arc between two labels that stays on the canvas and clear of other names.
+
+    `plates` (N, 4) are all the names' centres and half sizes.
+    """
     along = end.centre - start.centre
     length = float(np.hypot(*along))
     step = np.linspace(0, 1, _ARROW_POINTS)[:, None]
@@ -101,9 +106,10 @@ def _route(start: Label, end: Label, names: dict[Entity, Label], board: "_Board"
         bulges = gentle * np.array([1, 2, -1.7, 3, -2.7])[:, None, None]
         arcs = start.centre + step * along + bulges * 4 * step * (1 - step) * right
     blocked = ((arcs < 2) | (arcs > board.size - 2)).any(axis=-1)
-    for label in names.values():
-        if label is not start and label is not end:
-            blocked |= label.covers(arcs, margin=3)
+    centres, reaches = plates[:, :2], plates[:, 2:] + 3
+    is_near = (centres + reaches >= arcs.min((0, 1))) & (centres - reaches <= arcs.max((0, 1)))
+    others = is_near.all(1) & (centres != start.centre).any(1) & (centres != end.centre).any(1)
+    blocked |= (np.abs(arcs[..., None, :] - centres[others]) <= reaches[others]).all(-1).any(-1)
     arc = arcs[blocked.sum(axis=1).argmin()]
     visible = arc[~start.covers(arc, margin=1) & ~end.covers(arc, margin=1)]
     return visible if len(visible) >= 4 else arc
@@ -135,34 +141,38 @@ class _Board:
     def place_along(self, text: str, curve: np.ndarray) -> Label | None:
         """Put a label on the freest stretch of an arrow, near its middle."""
         stops = curve[(len(curve) * np.array([0.5, 0.4, 0.6, 0.3, 0.7, 0.2])).astype(int)]
-        covered = self._covering_cost(text)
-        if not covered.size:
-            return None
-        corners = (stops - np.array(label_size(text, self.text_size)) / 2) / _CELL
-        columns, rows = np.clip(corners, 0, np.array(covered.shape[::-1]) - 1).astype(int).T
-        return self.place(text, stops[(covered[rows, columns] + np.arange(len(stops))).argmin()])
+        size = label_size(text, self.text_size)
+        cells = [
+            self._cells(Label(text, *(stop - np.divide(size, 2)).astype(int), *size, stop), 0)
+            for stop in stops
+        ]
+        covered = [self._taken[some].sum() + self._busy[some].sum() for some in cells]
+        return self.place(text, stops[(covered + np.arange(len(stops))).argmin()])
 
     def place(self, text: str, anchor: np.ndarray, elbow_room: int = 0) -> Label | None:
         """Put a label where it is nearest to `anchor` and covers least."""
-        covered = self._covering_cost(text)
+        reach = _FARTHEST * self.text_size
+        left, top = (np.maximum(anchor - reach, 0) // _CELL).astype(int).tolist()
+        near = np.s_[top : top + 2 * reach // _CELL, left : left + 2 * reach // _CELL]
+        covered = self._covering_cost(text, near)
         if not covered.size:
             return None
         width, height = label_size(text, self.text_size)
-        across = np.arange(covered.shape[1]) * _CELL + width / 2 - anchor[0]
-        down = np.arange(covered.shape[0])[:, None] * _CELL + height / 2 - anchor[1]
+        across = (left + np.arange(covered.shape[1])) * _CELL + width / 2 - anchor[0]
+        down = (top + np.arange(covered.shape[0]))[:, None] * _CELL + height / 2 - anchor[1]
         cost = covered + np.sqrt(across**2 + down**2)
         row, column = divmod(int(cost.argmin()), cost.shape[1])
         if cost[row, column] > self._TAKEN / 2:
             return None
-        label = Label(text, column * _CELL, row * _CELL, width, height, anchor)
+        label = Label(text, (left + column) * _CELL, (top + row) * _CELL, width, height, anchor)
         self._taken[self._cells(label, margin=0)] = self._TAKEN
         self._busy[self._cells(label, elbow_room)] += 1
         return label
 
-    def _covering_cost(self, text: str) -> np.ndarray:
-        """For each cell, the cost of a label whose top left corner is there."""
+    def _covering_cost(self, text: str, near: tuple[slice, slice]) -> np.ndarray:
+        """For each of these cells, the cost of a label whose top left corner is there."""
         columns, rows = (side // _CELL + 1 for side in label_size(text, self.text_size))
-        sums = cv2.integral(self._taken + self._busy)
+        sums = cv2.integral(self._taken[near] + self._busy[near])
         strips = sums[rows:] - sums[:-rows]
         return strips[:, columns:] - strips[:, :-columns]
 

@@ -9,6 +9,7 @@ from relation_det.data.dataset import RelationDataset
 from relation_det.inference.merging import build_graph
 from relation_det.postprocess.graph import SceneGraph
 from relation_det.postprocess.post_processor import Candidates, DetectorOutput, PostProcessor
+from relation_det.structures import Detections, Relations
 from tests.inference.scenes import make_pairs, vocabulary
 
 NAMES = vocabulary(["person", "horse", "hat"], ["ride", "wear"])
@@ -84,9 +85,11 @@ def test_a_fixed_subject_is_only_as_confident_as_its_query():
 
 
 def test_in_a_crowd_everyone_keeps_their_hat():
-    rows = [(0, [n, 9, n + 9, 50], 2, [n, 0, n + 9, 9], [0, 0.9]) for n in range(0, 400, 10)]
-    graph = build_graph(make_pairs(rows, (100, 400)), NAMES)
-    assert (len(graph.find("person wear hat")), graph.find("person not wear hat")) == (40, [])
+    boxes = np.array([[n, top, n + 9, top + 9] for top in (9, 0) for n in range(0, 2500, 10)])
+    given = Detections(boxes, np.ones(500), np.repeat([0, 2], 250), NAMES.thing_classes)
+    pairs = np.arange(500).reshape(2, -1).T
+    graph = build_graph(Relations(given, pairs, np.tile([0.9, 0.8], (250, 1)), (99, 2500)), NAMES)
+    assert (len(graph.find("person wear hat")), graph.find("person not wear hat")) == (250, [])
 
 
 def test_one_box_keeps_one_class_unless_a_pair_relates_the_two():

@@ -26,7 +26,7 @@ const isSought = (names) => view.search.fits(names) || view.showsAll;
 function listedGraph(frame) {
   const all = relationsOf(frame);
   const passing = all.filter((each) => levelOf(each) >= view.least);
-  const kept = view.entry.is_video ? passing : passing.slice(0, data.max_relations);
+  const kept = view.entry.is_video ? passing : passing.slice(0, data.max_relations ?? Infinity);
   const relations = kept.filter((each) => isSought(namesOf(each)));
   const [listed, passed, related] = [relations, kept, all].map((some) => new Set(endsOf(some)));
   const entities = frame.entities.filter((entity) => listed.has(entity) || (isSought([entity.name]) &&

@@ -60,7 +60,8 @@ function showControls() {
 function summaryOf(entry) {
   if (view.below.has(entry)) return "below the slider";
   const [labels, alerts] = [entry.outcomes, entry.alerts].map((counts) => Object.values(counts).reduce((a, b) => a + b, 0));
-  const [best] = entry.levels.find(([type, level]) => level >= view.least && view.search.fitsType[type]) ?? [];
+  const fitting = entry.levels.filter(([type, level]) => level >= view.least && view.search.fitsType[type]);
+  const [best] = fitting.find(([type]) => data.types[type].length === 3) ?? fitting[0] ?? [];
   const text = labels ? `${entry.outcomes.found ?? 0} of ${labels} found` : data.types[best]?.join(" ") ?? "";
   return alerts ? `${counted(alerts, "alert")} \u00b7 ${text}` : text;
 }

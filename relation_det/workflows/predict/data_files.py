@@ -9,7 +9,7 @@ import msgspec
 from relation_det.inference.alerts import Alert
 from relation_det.inference.inputs import Clip, Inputs, common_folder
 from relation_det.inference.label_studio import labelling_setup, to_task
-from relation_det.inference.predictor import Prediction
+from relation_det.inference.prediction import Prediction
 from relation_det.inference.tracking import Interval
 from relation_det.metrics.schema import Category, PredictionRow
 from relation_det.postprocess.row_maker import RowMaker

@@ -9,7 +9,7 @@ import msgspec
 
 from relation_det.inference.alerts import Alert
 from relation_det.inference.inputs import Clip, Inputs
-from relation_det.inference.predictor import Prediction
+from relation_det.inference.prediction import Prediction
 from relation_det.inference.settings import FPS
 from relation_det.inference.tracking import Interval
 from relation_det.metrics.schema import PredictionRow
@@ -92,7 +92,7 @@ class PageFiles:
             self._add_annotated(annotated, details["at"])
         else:
             self._write_link("Annotated picture", self._names.annotated, encode_picture(annotated))
-            if graph:
+            if graph.entities:
                 self._write_link("Diagram", self._names.diagram, draw_diagram(graph).encode())
             if maps:
                 sheet = draw_attention(frame.rgb, graph.relations[0], maps)
@@ -159,8 +159,6 @@ class PageFiles:
         return details
 
     def _within_reach(self, prediction: Prediction) -> SceneGraph:
-        if prediction.clip.is_video:
-            return prediction.graph
         ranked, threshold = prediction.ranked, self._threshold
         first = sorted(ranked, key=lambda each: -threshold.level(each))[:SLIDER_RELATIONS]
         wanted = {*first, *prediction.graph}

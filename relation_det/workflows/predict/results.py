@@ -7,7 +7,7 @@ from typing import Any
 
 from relation_det.inference.alerts import Alert, AlertFinder
 from relation_det.inference.inputs import Clip
-from relation_det.inference.predictor import Prediction
+from relation_det.inference.prediction import Prediction
 from relation_det.inference.tracking import Interval, IntervalFinder
 from relation_det.postprocess.graph import SceneGraph
 from relation_det.postprocess.row_maker import RowMaker
@@ -69,8 +69,9 @@ class Results:
             self._alerts = [AlertFinder(rule, seconds) for rule in self._rules]
         summary = self._summary
         image_id = record["image_id"] if record else summary.photos + summary.frames + 1
-        rows = self._row_maker.rows(prediction.relations, image_id, clip.is_video and not record)
-        self._data.add(prediction, image_id, [] if clip.live else rows)
+        is_sampled = clip.is_video and not record
+        rows = [] if clip.live else self._row_maker.rows(prediction.relations, image_id, is_sampled)
+        self._data.add(prediction, image_id, rows)
         if self._page:
             self._page.add(prediction, rows, maps)
         summary.frames += clip.is_video

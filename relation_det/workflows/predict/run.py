@@ -7,13 +7,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 from relation_det.inference.alerts import check_duration
 from relation_det.inference.inputs import Inputs, Source
-from relation_det.inference.predictor import Prediction, Predictor
+from relation_det.inference.prediction import Prediction
 from relation_det.postprocess.graph_builder import Threshold
 from relation_det.postprocess.row_maker import RowMaker
 from relation_det.postprocess.rules import Rule
@@ -23,9 +23,12 @@ from relation_det.utils.output_folder import OutputFolder
 from relation_det.workflows.predict import data_files, page_files
 from relation_det.workflows.predict.results import Results, Summary
 
+if TYPE_CHECKING:
+    from relation_det.inference.predictor import Predictor
+
 
 def predict(
-    predictor: Predictor,
+    predictor: "Predictor",
     sources: Sequence[Source | int] | Inputs,
     output: Source,
     *,
