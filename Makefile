@@ -4,13 +4,16 @@ DEVICE ?= auto
 # Scoring needs no torch, so it is also tested on the newest Python.
 NEWEST_PYTHON ?= python3.15
 BIN := .venv/bin
+# Compiling some dependencies warns of their escape sequences, which nobody here can mend.
+.venv/%: export PYTHONWARNINGS = ignore::SyntaxWarning
 
 .PHONY: env test test-scoring demo lint
 
 env: .venv/.installed
 
+# One thread for each of pytest's workers: the tests' models are too small to gain from more.
 test: env
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 test-scoring:
 	$(NEWEST_PYTHON) -m venv .venv-scoring

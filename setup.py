@@ -22,6 +22,7 @@ setup(
         "models": [
             "av>=14.1",
             "filelock",
+            "h5py",
             "huggingface_hub",
             "jinja2",
             "networkx",
@@ -33,7 +34,7 @@ setup(
             "safetensors",
             "scipy",
             "snowballstemmer",
-            "timm",  # for DETR in transformers
+            "timm",
             "tqdm",
             "transformers>=5",
         ],
@@ -45,6 +46,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "scikit-learn",
             "selenium",
         ],
     },

@@ -9,8 +9,14 @@ from relation_det.utils.torch_version import require_usable_torch
 _PUBLIC_NAMES = {
     "InputError": "utils.errors",
     "Predictor": "inference.predictor",
+    "RelationEvaluator": "evaluation.evaluator",
+    "RelationMapper": "data.mapper",
     "SceneGraph": "postprocess.graph",
     "add_relation_config": "registration",
+    "build_optimizer": "engine.default_trainer",
+    "config_from_checkpoint": "weights.sources",
+    "draw_relations": "visualization.on_visualizer",
+    "prepare_training": "engine.default_trainer",
     "register_relation_dataset": "data.catalog",
 }
 __all__ = list(_PUBLIC_NAMES)
@@ -19,6 +25,6 @@ __all__ = list(_PUBLIC_NAMES)
 def __getattr__(name: str) -> Any:
     if name not in _PUBLIC_NAMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name in ("Predictor", "register_relation_dataset"):
+    if name not in ("InputError", "SceneGraph"):
         require_usable_torch()
     return getattr(import_module(f"{__name__}.{_PUBLIC_NAMES[name]}"), name)

@@ -13,12 +13,14 @@ import tempfile
 from pathlib import Path
 from urllib.request import urlopen
 
-from rattler import VirtualPackage, install, solve
+from rattler import VirtualPackage, VirtualPackageOverrides, install, solve
 
 # 2.16 removed torch.jit.script, which fvcore and Detectron2 call when they are imported.
 TORCH = ["torch<2.16", "torchvision"]
 # On Linux, PyPI has only the CUDA build.
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+# PyPI's build is for CUDA 13, which an older driver cannot run.
+CUDA_12_INDEX = "https://download.pytorch.org/whl/cu126"
 DETECTRON2_NEEDS = [
     *("cloudpickle", "fvcore", "hydra-core", "iopath", "matplotlib", "omegaconf", "pillow"),
     *("pycocotools", "tabulate", "tensorboard", "termcolor", "tqdm", "yacs"),
@@ -48,13 +50,21 @@ async def install_python(prefix: Path) -> None:
     await install(records, prefix, show_progress=False)
 
 
+def cuda_of_driver() -> str:
+    """Its version, or "". A login node or a Docker build has none, and so may name one in
+    CONDA_OVERRIDE_CUDA."""
+    found = VirtualPackage.detect(VirtualPackageOverrides.from_env())
+    packages = [package.into_generic() for package in found]
+    return next((str(one.version) for one in packages if one.name.normalized == "__cuda"), "")
+
+
 def torch_index(device: str, cpu_index: str = CPU_INDEX) -> list[str]:
     """pip's options for the build that suits the device."""
-    if device == "auto":
-        names = {package.into_generic().name.normalized for package in VirtualPackage.detect()}
-        device = "cuda" if "__cuda" in names else "cpu"
-    if device == "cuda" or sys.platform != "linux":
+    cuda = cuda_of_driver()
+    if sys.platform != "linux":
         return []
+    if device == "cuda" or (device == "auto" and cuda):
+        return ["--index-url", CUDA_12_INDEX] if cuda.split(".")[0] == "12" else []
     try:
         urlopen(f"{cpu_index}/torch/", timeout=20).close()
     except OSError:

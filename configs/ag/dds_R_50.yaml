@@ -1,4 +1,4 @@
-# DDS, table 1.
+# DDS, table 1. docs/papers.md says why these splits.
 _BASE_: ../Base-DDS.yaml
 MODEL:
   RELATION:
@@ -6,8 +6,8 @@ MODEL:
       EPOCHS: 100
       LR_DROP_EPOCHS: [40, 80]
 DATASETS:
-  TRAIN: [ag_train]
-  TEST: [ag_test]
+  TRAIN: [ag_sgdet_train]
+  TEST: [ag_sgdet_test]
 INPUT:
   MAX_SIZE_TRAIN: 800
   MAX_SIZE_TEST: 800

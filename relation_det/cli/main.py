@@ -28,6 +28,14 @@ def build_parser() -> argparse.ArgumentParser:
         module = import_module(f"relation_det.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
+        command.add_argument(
+            "--import",
+            action="append",
+            default=[],
+            dest="extensions",
+            metavar="MODULE",
+            help="a .py file or module that registers your own parts, datasets or config keys",
+        )
         command.set_defaults(run=module.run)
     return parser
 
@@ -37,7 +45,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # class names can be in any script
     args = build_parser().parse_args(argv)
     with on_signals([signal.SIGTERM], _interrupt):
-        return exit_status(args.command, partial(args.run, args))
+        return exit_status(args.command, partial(_run, args))
+
+
+def _run(args: argparse.Namespace) -> object:
+    for source in args.extensions:
+        import_module("relation_det.config.extensions").import_extension(source)
+    return args.run(args)
 
 
 def _interrupt(_: int) -> None:

@@ -29,9 +29,13 @@ def run(args: argparse.Namespace) -> int:
     work = partial(evaluate_only, cfg) if args.eval_only else partial(train, cfg, args.resume)
     on_gpu = cfg.MODEL.DEVICE.startswith("cuda")
     place = args.num_gpus, args.num_machines, args.machine_rank, args.dist_url
-    return launch(partial(_in_each_process, work), on_gpu, *place)
+    return launch(partial(_in_each_process, work, args.extensions), on_gpu, *place)
 
 
-def _in_each_process(work: Callable[[], object]) -> int:
+def _in_each_process(work: Callable[[], object], extensions: list[str]) -> int:
+    from relation_det.config.extensions import import_extension
+
+    for source in extensions:  # a process that is spawned has registered nothing
+        import_extension(source)
     reuse_freed_memory()
     return exit_status("train", work)

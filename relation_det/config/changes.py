@@ -6,13 +6,14 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
-from relation_det.config.files import flattened
+from relation_det.config.defaults import flattened
 from relation_det.utils.errors import InputError
 
 _OURS = "MODEL.RELATION."
 # Starts of the keys that a resumed run may change. The data is compared by its contents.
 SAFE_TO_RESUME = (
-    *("OUTPUT_DIR", "DATASETS.", "DATALOADER.NUM_WORKERS", "MODEL.DEVICE", "CUDNN_BENCHMARK"),
+    *("OUTPUT_DIR", "DATASETS.", "MODEL.DEVICE", "CUDNN_BENCHMARK"),
+    *("DATALOADER.NUM_WORKERS", "DATALOADER.FILTER_EMPTY_ANNOTATIONS"),
     *("SOLVER.", "TEST.", "INPUT.M", "INPUT.CROP.", "INPUT.RANDOM_FLIP"),
     *(_OURS + key for key in ("TRAIN.", "TRUNK.CACHE_", "TRUNK.LEAST_", "TRUNK.CHANNEL_DROPOUT")),
     *(_OURS + key for key in ("DROPOUT", "PROTOCOL", "MASK_INVALID_TRIPLETS", "CLASSES_PER_BOX")),
@@ -26,11 +27,12 @@ INPUT_KEYS = ("INPUT.FORMAT", "MODEL.PIXEL_MEAN", "MODEL.PIXEL_STD")
 UNSEEN_BY_SHAPES = (
     *INPUT_KEYS,
     *("MODEL.RESNETS.STRIDE_IN_1X1", "MODEL.RESNETS.RES5_DILATION", _OURS + "ATTENTION_HEADS"),
-    *("MODEL.PST.STREAMS", "MODEL.DDS.SHARE_QUERIES"),
+    *("MODEL.PST.STREAMS", "MODEL.DDS.SHARE_QUERIES", _OURS + "IN_FEATURES"),
 )
 # A checkpoint keeps only their last parts, since files move.
 _PATH_KEYS: tuple[str, ...] = ("MODEL.WEIGHTS", _OURS + "TRUNK.DINO_WEIGHTS", "DATASETS.TEST")
 _PATH_KEYS += (_OURS + "GIVEN_BOXES.TEXT_ENCODER", _OURS + "GIVEN_BOXES.LABELS_WITHOUT_PHOTOS")
+_PATH_KEYS += (_OURS + "BACKBONE_WEIGHTS",)
 
 type Changes = Mapping[str, tuple[Any, Any]]
 

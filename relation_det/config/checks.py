@@ -4,8 +4,9 @@ from functools import reduce
 from typing import Any
 
 from detectron2.config import CfgNode
+from detectron2.modeling import META_ARCH_REGISTRY
 
-from relation_det.config.defaults import CHOICES
+from relation_det.config.defaults import CHOICES, PAPERS
 from relation_det.utils.errors import InputError
 
 MINIMUM = {
@@ -34,6 +35,9 @@ MINIMUM = {
     "SOLVER.WEIGHT_DECAY": 0,
     "SOLVER.WARMUP_ITERS": 0,
     "SOLVER.GAMMA": 0,
+    "SOLVER.BIAS_LR_FACTOR": 0,
+    "SOLVER.REFERENCE_WORLD_SIZE": 0,
+    "SOLVER.CLIP_GRADIENTS.NORM_TYPE": 1,
     "MODEL.RELATION.TRAIN.BACKBONE_LR_FACTOR": 0,
     "MODEL.RELATION.TRAIN.SAMPLING_LR_FACTOR": 0,
     "MODEL.RELATION.TRAIN.MEGAPIXELS_PER_PASS": 0,
@@ -61,8 +65,23 @@ def _value(cfg: CfgNode, key: str) -> Any:
     return reduce(getattr, key.split("."), cfg)
 
 
+def paper_of(architecture: str, source: str = "the config") -> str:
+    """ "PST" or "DDS", for these or a registered subclass; "" for a model of another design."""
+    if architecture in PAPERS:
+        return architecture
+    if architecture in META_ARCH_REGISTRY and hasattr(
+        META_ARCH_REGISTRY.get(architecture), "paper"
+    ):
+        return META_ARCH_REGISTRY.get(architecture).paper
+    raise InputError(
+        f"{source}: MODEL.META_ARCHITECTURE is {architecture!r}; choose one of PST, DDS. For a "
+        "subclass of your own, import the module that registers it: --import my_parts.py."
+    )
+
+
 def check_config(cfg: CfgNode, source: str = "the config") -> None:
-    for problem in _problems(cfg):
+    paper = paper_of(cfg.MODEL.META_ARCHITECTURE, source)
+    for problem in _problems(cfg) or _input_problems(cfg) or _model_problems(cfg, paper):
         raise InputError(f"{source}: {problem}.")
 
 
@@ -82,7 +101,7 @@ def _problems(cfg: CfgNode) -> list[str]:
         for key in FRACTIONS
         if not 0 <= _value(cfg, key) <= 1
     ]
-    return found or _input_problems(cfg) or _model_problems(cfg)
+    return found
 
 
 def _input_problems(cfg: CfgNode) -> list[str]:
@@ -117,6 +136,12 @@ def _input_problems(cfg: CfgNode) -> list[str]:
         "MODEL.PIXEL_MEAN and PIXEL_STD need three values each, and the latter above 0": (
             not len(model.PIXEL_MEAN) == len(model.PIXEL_STD) == 3 or min(model.PIXEL_STD) <= 0
         ),
+        "SOLVER.MOMENTUM, which is AdamW's first beta, must be from 0 to below 1": (
+            not 0 <= cfg.SOLVER.MOMENTUM < 1
+        ),
+        "SOLVER.WEIGHT_DECAY_NORM and WEIGHT_DECAY_BIAS must be at least 0, or None": not all(
+            (cfg.SOLVER[key] or 0) >= 0 for key in ("WEIGHT_DECAY_NORM", "WEIGHT_DECAY_BIAS")
+        ),
         "SOLVER.CLIP_GRADIENTS.CLIP_VALUE must be above 0": (
             cfg.SOLVER.CLIP_GRADIENTS.ENABLED and not cfg.SOLVER.CLIP_GRADIENTS.CLIP_VALUE > 0
         ),
@@ -124,9 +149,9 @@ def _input_problems(cfg: CfgNode) -> list[str]:
     return [problem for problem, applies in conflicts.items() if applies]
 
 
-def _model_problems(cfg: CfgNode) -> list[str]:
+def _model_problems(cfg: CfgNode, paper: str) -> list[str]:
     shared, pst, dds = cfg.MODEL.RELATION, cfg.MODEL.PST, cfg.MODEL.DDS
-    is_pst, given = cfg.MODEL.META_ARCHITECTURE == "PST", shared.GIVEN_BOXES.ENABLED
+    is_pst, given = paper == "PST", shared.GIVEN_BOXES.ENABLED
     two_stage, frozen = (
         shared.SEEDING.ENABLED or given,
         cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk",

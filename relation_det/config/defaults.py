@@ -1,10 +1,28 @@
 """Every key that we add to Detectron2's config, with its default."""
 
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from typing import Any
+
 import torch
 from detectron2.config import CfgNode, get_cfg
 
+from relation_det.config.extensions import KEY_ADDERS
+
+PAPERS = "PST", "DDS"
+# Detectron2 has gained these since 0.6. Declared, they let 0.6 read a later version's config.yaml.
+UPSTREAM_KEYS: dict[str, Any] = {
+    "DATALOADER.REPEAT_SQRT": True,
+    "FLOAT32_PRECISION": "",
+    "MODEL.ROI_BOX_HEAD.FED_LOSS_FREQ_WEIGHT_POWER": 0.5,
+    "MODEL.ROI_BOX_HEAD.FED_LOSS_NUM_CLASSES": 50,
+    "MODEL.ROI_BOX_HEAD.USE_FED_LOSS": False,
+    "MODEL.ROI_BOX_HEAD.USE_SIGMOID_CE": False,
+    "SOLVER.BASE_LR_END": 0.0,
+    "SOLVER.NUM_DECAYS": 3,
+    "SOLVER.RESCALE_INTERVAL": False,
+}
 CHOICES = {
-    "MODEL.META_ARCHITECTURE": ("PST", "DDS"),
     "MODEL.RELATION.ATTENTION": ("dense", "deformable"),
     "MODEL.RELATION.LOSS.PREDICATE": ("softmax", "bce", "focal"),
     "MODEL.RELATION.LOSS.BOX_COST": ("sum", "max"),
@@ -14,6 +32,8 @@ CHOICES = {
     "MODEL.PST.INFERENCE": ("part", "sum", "combined"),
     "MODEL.DDS.SHARE_QUERIES": ("none", "object_to_relation", "relation_to_object"),
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
+    # As in DETR, "norm" is that of the whole model, which other projects call "full_model".
+    "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ("norm", "full_model", "value"),
     "SOLVER.WARMUP_METHOD": ("linear", "constant"),
     "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice", "range"),
     "INPUT.CROP.TYPE": ("absolute_range", "absolute", "relative_range", "relative"),
@@ -25,13 +45,30 @@ CHOICES = {
 
 def default_config() -> CfgNode:
     cfg = get_cfg()
-    add_relation_keys(cfg)
+    for add_keys in (add_relation_keys, *KEY_ADDERS):
+        add_keys(cfg)
     return cfg
+
+
+def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted key -> value."""
+
+    def leaves(node: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for name, value in node.items():
+            if isinstance(value, Mapping):
+                yield from leaves(value, f"{prefix}{name}.")
+            else:
+                yield f"{prefix}{name}", value
+
+    return dict(leaves(settings, ""))
 
 
 def add_relation_keys(cfg: CfgNode) -> None:
     if cfg.MODEL.DEVICE == "cuda" and not torch.cuda.is_available():
         cfg.MODEL.DEVICE = "cpu"
+    for key, default in UPSTREAM_KEYS.items():
+        *sections, name = key.split(".")
+        reduce(getattr, sections, cfg).setdefault(name, default)
     cfg.MODEL.RELATION = _shared_keys()
     cfg.MODEL.PST = _pst_keys()
     cfg.MODEL.DDS = _dds_keys()
@@ -50,6 +87,10 @@ def _shared_keys() -> CfgNode:
     keys.ATTENTION = "dense"
     keys.LEVELS = 4
     keys.POINTS = 4
+    # Which of the backbone's maps it may read. Empty: all.
+    keys.IN_FEATURES = ()
+    # The backbone's own pretrained weights, which replace any that MODEL.WEIGHTS has for it.
+    keys.BACKBONE_WEIGHTS = ""
     # Where all training relations have one subject class, give it instead of predicting it.
     keys.FIX_SUBJECT = True
     # Predict only the triplet types that the dataset lists, as is usual on HICO-DET.
@@ -62,6 +103,11 @@ def _shared_keys() -> CfgNode:
     keys.DUPLICATE_FACTOR = 1.0
     # Channels at strides 2, 4, 8, ... of `build_small_backbone`.
     keys.SMALL_BACKBONE_CHANNELS = (16, 32, 64, 64)
+
+    # For `build_timm_backbone`.
+    keys.TIMM = CfgNode()
+    keys.TIMM.NAME = "resnet50.a1_in1k"
+    keys.TIMM.PRETRAINED = True
 
     # For `build_frozen_trunk`: DETR from MODEL.WEIGHTS, and DINOv2 from here unless empty.
     keys.TRUNK = CfgNode()

@@ -16,9 +16,8 @@ from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
 from relation_det.data.dataset import Record, RelationDataset
-from relation_det.data.mapper import RelationMapper, Sample, prepare_record
+from relation_det.data.mapper import RelationMapper, Sample, given_boxes, prepare_record
 from relation_det.data.sampler import BatchSlotSampler, Draw, find_clips, share_of_clips
-from relation_det.structures import Detections
 from relation_det.utils.errors import InputError
 
 
@@ -125,11 +124,7 @@ def _test_sample(
     index: int,
 ) -> Sample:
     record = records[index]
-    if names is None:
-        return prepare(record)
-    return prepare(record) | {
-        "detections": Detections.of_annotations(record["annotations"], names, record["file_name"])
-    }
+    return prepare(record) | given_boxes(record, names)
 
 
 def build_test_loader(

@@ -4,13 +4,41 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
-from relation_det.data.dataset import Record
+from relation_det.data.dataset import Record, RelationDataset
+from relation_det.utils.errors import InputError
 
 _SIDE = re.compile(r"left|right", re.IGNORECASE)
 NO_MIRROR_IMAGE = -1
 # One-sided: 85% lie on one side, in enough photos that chance would do so once in a hundred.
 LEAST_BALANCE, SIGNIFICANCE = 0.7, 0.01
+
+
+class Mirror(NamedTuple):
+    """What each class and predicate becomes in a flipped picture."""
+
+    things: list[int]
+    predicates: list[int]
+
+    def suits(self, record: Record) -> bool:
+        things = (self.things[box["category_id"]] for box in record["annotations"])
+        predicates = (self.predicates[p] for _, p, _ in record["relations"])
+        return NO_MIRROR_IMAGE not in things and NO_MIRROR_IMAGE not in predicates
+
+
+def find_mirror(datasets: Sequence[RelationDataset], twins: Sequence[Sequence[str]] = ()) -> Mirror:
+    """For training sets with the same classes. `twins` are further names that a flip swaps."""
+    if not datasets:
+        raise InputError("a flip depends on the labels. Set DATASETS.TRAIN.")
+    things, predicates = datasets[0].thing_classes, datasets[0].predicate_classes
+    for pair in twins:
+        if not isinstance(pair, list | tuple) or sum(n in things + predicates for n in pair) != 2:
+            raise InputError(
+                f"MODEL.RELATION.TRAIN.MIRRORED_NAMES: {pair!r} is not a pair of classes."
+            )
+    one_sided = one_sided_predicates(record for one in datasets for record in one.records)
+    return Mirror(mirror_images(things, twins), mirror_images(predicates, twins, one_sided))
 
 
 def mirror_images(

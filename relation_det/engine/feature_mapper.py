@@ -1,6 +1,6 @@
 """Samples that carry a frozen backbone's cached output instead of a picture."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from relation_det.data.dataset import Record
+from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.mapper import Augmented, RelationMapper, Sample
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.modeling.backbones.frozen import STRIDE, THUMBNAIL_CELLS, FrozenOutput
@@ -19,10 +19,12 @@ from relation_det.modeling.networks.entities import NEVER
 class FeatureMapper(RelationMapper):
     """Crops, zooms and flips the feature map, which costs far less than computing it again."""
 
-    def __init__(self, cfg: CfgNode, cache: FeatureCache, **labels: Any) -> None:
-        super().__init__(cfg, **labels)
+    def __init__(
+        self, cfg: CfgNode, cache: FeatureCache, datasets: Sequence[RelationDataset]
+    ) -> None:
+        super().__init__(cfg, datasets=datasets)
         self.cache = cache
-        self.keys = cfg.MODEL.RELATION.TRUNK
+        self.keys, self.crops = cfg.MODEL.RELATION.TRUNK, cfg.INPUT.CROP.ENABLED
         given = cfg.MODEL.RELATION.GIVEN_BOXES
         self.photo_dropout = given.PHOTO_DROPOUT if given.ENABLED else 0
 
@@ -70,5 +72,6 @@ class FeatureMapper(RelationMapper):
     def _random_crop(self, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Its first cell and its size, as (x, y)."""
         side = np.random.uniform(self.keys.LEAST_CROP, 1) * np.random.uniform(0.9, 1.1, 2)
-        size = (grid * side).round().clip(1, grid).astype(int) if self.keys.LEAST_CROP < 1 else grid
+        crops = self.crops and self.keys.LEAST_CROP < 1
+        size = (grid * side).round().clip(1, grid).astype(int) if crops else grid
         return np.random.randint(grid - size + 1), size

@@ -1,107 +1,101 @@
-"""AdamW with DETR's learning rates, and the schedule."""
+"""AdamW with DETR's learning rates and gradient clipping."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
-from detectron2.utils import comm
-from torch import nn
+from detectron2.solver import get_default_optimizer_params
+from torch import Tensor, nn
 
-from relation_det.data.vocabulary import Vocabulary
-from relation_det.utils.errors import InputError
-from relation_det.utils.names import predicates_by_name
 from relation_det.weights.checkpoint import Checkpoint
-from relation_det.weights.sources import stored_vocabulary
-
-NEW_PREDICATE_EPOCHS = 25  # more only learns a small dataset by heart
 
 # Where deformable attention samples. Deformable DETR trains these ten times more slowly.
 _SAMPLING = (".offsets.", ".reference.")
 
 
-def parameter_groups(
-    cfg: CfgNode, parameters: Iterable[tuple[str, nn.Parameter]]
-) -> dict[float, list[nn.Parameter]]:
-    """By their factor of the learning rate."""
+class ClippedAdamW(torch.optim.AdamW):
+    """A step first limits the norm of the whole model's gradient, or each of its values."""
+
+    def __init__(
+        self,
+        params: Any,
+        max_norm: float = math.inf,
+        norm_type: float = 2.0,
+        max_value: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(params, fused=True, **options)
+        self.max_norm, self.norm_type, self.max_value = max_norm, norm_type, max_value
+        self._step_supports_amp_scaling = False  # or a GradScaler leaves the gradients scaled
+        self.norm: Tensor = self.parameters[0].new_zeros(())  # of the last step, before clipping
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        return [one for group in self.param_groups for one in group["params"]]
+
+    def step(self, closure: Callable[[], float] | None = None) -> Any:  # type: ignore[override]
+        loss = closure() if closure else None
+        parameters = self.parameters
+        self.norm = nn.utils.clip_grad_norm_(
+            parameters, self.max_norm, self.norm_type, foreach=True
+        )
+        if self.max_value is not None:
+            nn.utils.clip_grad_value_(parameters, self.max_value, foreach=True)
+        super().step()
+        return loss
+
+
+def _rate_factor(cfg: CfgNode, name: str) -> float:
     keys = cfg.MODEL.RELATION.TRAIN
+    if name.startswith("backbone."):
+        return keys.BACKBONE_LR_FACTOR
+    return keys.SAMPLING_LR_FACTOR if any(part in name for part in _SAMPLING) else 1.0
 
-    def factor(name: str) -> float:
-        if name.startswith("backbone."):
-            return keys.BACKBONE_LR_FACTOR
-        return keys.SAMPLING_LR_FACTOR if any(part in name for part in _SAMPLING) else 1.0
 
+def build_adamw(cfg: CfgNode, model: nn.Module) -> ClippedAdamW:
+    solver, clipping = cfg.SOLVER, cfg.SOLVER.CLIP_GRADIENTS
+    decays = solver.WEIGHT_DECAY, solver.WEIGHT_DECAY_NORM
+    biases = solver.BIAS_LR_FACTOR, solver.WEIGHT_DECAY_BIAS
+    stock = get_default_optimizer_params(model, solver.BASE_LR, *decays, *biases)
+    group_of = {parameter: group for group in stock for parameter in group["params"]}
     groups = defaultdict(list)
-    for name, parameter in parameters:
-        if parameter.requires_grad:
-            groups[factor(name)].append(parameter)
+    for name, parameter in model.named_parameters():
+        if group := group_of.get(parameter):
+            groups[group["lr"] * _rate_factor(cfg, name), group["weight_decay"]].append(parameter)
     # The main group comes first, because Detectron2 logs the rate of the largest or first.
-    return dict(sorted(groups.items(), key=lambda group: group[0] != 1))
-
-
-def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
-    groups = parameter_groups(cfg, model.named_parameters()).items()
-    return torch.optim.AdamW(
-        [{"params": params, "lr": cfg.SOLVER.BASE_LR * factor} for factor, params in groups],
-        weight_decay=cfg.SOLVER.WEIGHT_DECAY,
-        fused=True,
+    ordered = sorted(groups.items(), key=lambda group: group[0][0] != solver.BASE_LR)
+    limit = "max_value" if clipping.CLIP_TYPE == "value" else "max_norm"
+    return ClippedAdamW(
+        [{"params": params, "lr": lr, "weight_decay": decay} for (lr, decay), params in ordered],
+        **({limit: clipping.CLIP_VALUE} if clipping.ENABLED else {}),
+        norm_type=clipping.NORM_TYPE,
+        betas=(solver.MOMENTUM, 0.999),
     )
 
 
-def restore_optimizer(
-    optimizer: torch.optim.Optimizer, checkpoint: Checkpoint, before: CfgNode, model: nn.Module
-) -> None:
-    """Rates and decay stay those of the config, so that a user can change them and resume.
+def parameter_names(optimizer: ClippedAdamW, model: nn.Module) -> list[str]:
+    """In the order by which the optimiser's state counts them."""
+    name_of: dict[Tensor, str] = {parameter: name for name, parameter in model.named_parameters()}
+    return [name_of[parameter] for parameter in optimizer.parameters]
 
-    The stored state counts parameters in the checkpoint's order, in the groups of `before`.
-    """
-    own, stored = dict(model.named_parameters()), checkpoint.training["optimizer"]
-    groups = parameter_groups(before, [(n, own[n]) for n in checkpoint.weights if n in own])
-    old_place = {parameter: at for at, parameter in enumerate(chain(*groups.values()))}
-    now = chain(*(group["params"] for group in optimizer.param_groups))
-    state = {
-        at: stored["state"][old_place[p]]
-        for at, p in enumerate(now)
-        if old_place[p] in stored["state"]
-    }
+
+def restore_optimizer(
+    optimizer: ClippedAdamW, checkpoint: Checkpoint, before: CfgNode, model: nn.Module
+) -> None:
+    """Rates and decay stay those of the config, so that a user can change them and resume."""
+    names, stored = parameter_names(optimizer, model), checkpoint.training["optimizer"]["state"]
+    order = checkpoint.training.get("parameters") or _order_in_format_1(checkpoint, before, names)
+    by_name = {order[at]: state for at, state in stored.items()}
+    state = {at: by_name[name] for at, name in enumerate(names) if name in by_name}
     optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
 
 
-def steps_for_new_predicates(
-    cfg: CfgNode, vocabulary: Vocabulary, pictures: int, resumed: Checkpoint | None
-) -> int:
-    """A given-box model needs long for a new predicate, but overfits on those that it knows."""
-    keys = cfg.MODEL.RELATION.GIVEN_BOXES
-    if not keys.ENABLED:
-        return 0
-    most = NEW_PREDICATE_EPOCHS * pictures // cfg.SOLVER.IMS_PER_BATCH
-    steps = min(keys.NEW_PREDICATE_STEPS, most)
-    if resumed:  # whose first weights may be gone
-        is_new = resumed.config["SOLVER"]["MAX_ITER"] >= steps
-    else:
-        start = stored_vocabulary(cfg.MODEL.WEIGHTS)
-        used = sorted({vocabulary.predicate_classes[row[1]] for row in vocabulary.triplet_counts})
-        is_new = not start or None in predicates_by_name(used, start.predicate_classes)
-    return steps if is_new else 0
-
-
-def settle_schedule(cfg: CfgNode, pictures: int, least_steps: int = 0) -> None:
-    """Turn a schedule in epochs into steps, and drop what lies beyond its end."""
-    solver, epochs = cfg.SOLVER, cfg.MODEL.RELATION.TRAIN.EPOCHS
-    if comm.get_world_size() > solver.IMS_PER_BATCH:
-        raise InputError(
-            f"SOLVER.IMS_PER_BATCH must be at least {comm.get_world_size()}, one a process."
-        )
-    if not solver.MAX_ITER:
-        if epochs <= 0:
-            raise InputError(
-                "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
-            )
-        keys, steps_per_epoch = cfg.MODEL.RELATION.TRAIN, pictures / solver.IMS_PER_BATCH
-        solver.MAX_ITER = max(math.ceil(epochs * steps_per_epoch), keys.LEAST_STEPS, least_steps)
-        drops = [math.ceil(epoch * steps_per_epoch) for epoch in keys.LR_DROP_EPOCHS]
-        solver.STEPS = drops or solver.STEPS
-    # A drop at or after the end does nothing, and fvcore's scheduler fails on it.
-    solver.STEPS = tuple(sorted({step for step in solver.STEPS if 0 < step < solver.MAX_ITER}))
+def _order_in_format_1(checkpoint: Checkpoint, before: CfgNode, names: list[str]) -> list[str]:
+    """That of the weights, grouped by their factor of the rate, with the main group first."""
+    groups = defaultdict(list, {1.0: []})
+    for name in filter(set(names).__contains__, checkpoint.weights):
+        groups[_rate_factor(before, name)].append(name)
+    return [name for group in groups.values() for name in group]

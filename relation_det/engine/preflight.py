@@ -1,22 +1,52 @@
 """Mistakes in the data that would otherwise show hours into a run."""
 
+import logging
 from collections.abc import Sequence
 
 from detectron2.config import CfgNode
 
+from relation_det.config.changes import changes
+from relation_det.config.files import load_config, packaged_config
+from relation_det.config.unused import OF_DEFAULT_TRAINER, OF_OTHER_OPTIMIZERS, refuse_unused
 from relation_det.data.catalog import load_dataset
 from relation_det.data.dataset import RelationDataset, types_in
 from relation_det.data.problems import require_pictures, require_trainable
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.data.writer import to_scene_graph
 from relation_det.metrics import evaluate
+from relation_det.modeling.hardware import why_the_gpu_is_idle
 from relation_det.modeling.losses.targets import TargetBuilder
 from relation_det.utils.errors import InputError
 from relation_det.utils.names import ids_by_name, predicates_by_name
 
+logger = logging.getLogger(__name__)
+
 
 def _classes(source: RelationDataset | Vocabulary) -> tuple[list[str], list[str]]:
     return source.thing_classes, source.predicate_classes
+
+
+def check_settings(cfg: CfgNode) -> None:
+    """Our trainer honours each key, or says that it cannot."""
+    refuse_unused(cfg, OF_OTHER_OPTIMIZERS | OF_DEFAULT_TRAINER)
+    if cfg.MODEL.BACKBONE.NAME != "build_frozen_trunk":
+        return
+    shipped, inputs = load_config(packaged_config("finetune/pst_R_50.yaml")), cfg.INPUT
+    changed = changes(shipped, cfg)
+    unused = ["INPUT.CROP.TYPE", "INPUT.CROP.SIZE", "INPUT.MIN_SIZE_TRAIN_SAMPLING"]
+    unused += ["MODEL.RELATION.TRAIN.COLOR_JITTER", "MODEL.RELATION.TRAIN.SIZES_BEFORE_CROP"]
+    unused += ["INPUT.MIN_SIZE_TRAIN"] * (inputs.MIN_SIZE_TEST not in inputs.MIN_SIZE_TRAIN)
+    unused += ["INPUT.MAX_SIZE_TRAIN"] * (inputs.MAX_SIZE_TRAIN < inputs.MAX_SIZE_TEST)
+    for key in filter(changed.__contains__, unused):
+        raise InputError(
+            f"{key} would have no effect: a frozen backbone sees each photo once, at "
+            "INPUT.MIN_SIZE_TEST and MAX_SIZE_TEST. MODEL.RELATION.TRUNK sets the augmentation."
+        )
+
+
+def check_device(cfg: CfgNode) -> None:
+    if cfg.MODEL.DEVICE == "cpu" and (reason := why_the_gpu_is_idle()):
+        logger.warning("Training on the CPU, though this machine has a GPU: %s", reason)
 
 
 def load_training_sets(cfg: CfgNode) -> list[RelationDataset]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from relation_det.data.mapper import Sample
+from relation_det.engine.optimizer import ClippedAdamW, parameter_names
 from relation_det.modeling import RelationModel
 from relation_det.modeling.hardware import mixed_precision_type
 from relation_det.modeling.losses.targets import Totals
@@ -55,9 +56,7 @@ def split_into_micro_batches(batch: Sequence[Sample], megapixels: float) -> list
 class TrainingStep:
     """Losses are divided by counts of the whole batch, so splitting it changes nothing."""
 
-    def __init__(
-        self, cfg: CfgNode, model: RelationModel, optimizer: torch.optim.Optimizer
-    ) -> None:
+    def __init__(self, cfg: CfgNode, model: RelationModel, optimizer: ClippedAdamW) -> None:
         self.model, self.optimizer = model, optimizer
         device = model.device
         self.module: Any = _LossesAndState(model)
@@ -65,10 +64,8 @@ class TrainingStep:
             self.module = DistributedDataParallel(self.module, broadcast_buffers=False)
         self.dtype = mixed_precision_type(device) if cfg.SOLVER.AMP.ENABLED else None
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
-        clipping = cfg.SOLVER.CLIP_GRADIENTS
-        self.max_norm = clipping.CLIP_VALUE if clipping.ENABLED else math.inf
         self.megapixels = cfg.MODEL.RELATION.TRAIN.MEGAPIXELS_PER_PASS or _megapixels_for(device)
-        self.parameters = [one for group in optimizer.param_groups for one in group["params"]]
+        self.parameters = optimizer.parameters
         self.states = VideoStates()  # they carry no gradient
         self._unread: list[list[_MicroBatch]] = []
 
@@ -83,10 +80,9 @@ class TrainingStep:
             self._accumulate(batch, slots, totals, slots is micro_batches[-1])
             for slots in micro_batches
         ]
-        self.scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.parameters, self.max_norm, foreach=True)
         self.scaler.step(self.optimizer)
         self.scaler.update()
+        norm = self.optimizer.norm
         pictures = [[batch[slot]["file_name"] for slot in slots] for slots in micro_batches]
         self._unread.append([_MicroBatch(*one, norm) for one in zip(pictures, parts, strict=True)])
 
@@ -135,6 +131,7 @@ class TrainingStep:
         }
         return {
             "optimizer": self.optimizer.state_dict(),
+            "parameters": parameter_names(self.optimizer, self.model),
             "scaler": self.scaler.state_dict(),
             "video_states": {slot: s for part in comm.all_gather(own) for slot, s in part.items()},
         }

@@ -5,11 +5,12 @@ import math
 import secrets
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import torch
 from detectron2.config import CfgNode
-from detectron2.engine import HookBase, TrainerBase, default_writers, hooks
+from detectron2.engine import DefaultTrainer, HookBase, TrainerBase, default_writers, hooks
 from detectron2.solver import build_lr_scheduler
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
@@ -17,29 +18,27 @@ from detectron2.utils.file_io import PathManager
 
 from relation_det.config.files import restore_config
 from relation_det.data.catalog import load_dataset
+from relation_det.data.dataset import RelationDataset
 from relation_det.data.loader import build_train_loader
 from relation_det.data.mapper import RelationMapper
-from relation_det.data.mirroring import one_sided_predicates
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.data.without_photos import with_labels_alone
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper
 from relation_det.engine.launch import on_main_process
 from relation_det.engine.logs import logging_to
-from relation_det.engine.optimizer import (
-    build_optimizer,
-    restore_optimizer,
-    settle_schedule,
-    steps_for_new_predicates,
-)
+from relation_det.engine.optimizer import build_adamw, restore_optimizer
 from relation_det.engine.preflight import (
     check_best_metric,
+    check_device,
     check_queries,
+    check_settings,
     check_test_sets,
     load_training_sets,
 )
 from relation_det.engine.resuming import check_resumable
 from relation_det.engine.run_folder import BEST, FINAL, RunFolder
+from relation_det.engine.schedule import settle_schedule
 from relation_det.engine.step import TrainingStep
 from relation_det.engine.testing import Scores, build_evaluators, score_model
 from relation_det.modeling.hardware import compile_encoders
@@ -64,8 +63,11 @@ class RelationTrainer(TrainerBase):
 
     def __init__(self, cfg: CfgNode, resume: bool = False) -> None:
         super().__init__()
-        self.cfg = cfg = cfg.clone()
+        check_settings(cfg)
+        check_device(cfg)
+        self.cfg = cfg = DefaultTrainer.auto_scale_workers(cfg, comm.get_world_size()).clone()
         cfg.defrost()
+        torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
         self.folder = RunFolder(cfg.OUTPUT_DIR, cfg.MODEL.RELATION.TRAIN.KEEP_CHECKPOINTS)
         if not resume:
             self.folder.require_unused()
@@ -76,19 +78,23 @@ class RelationTrainer(TrainerBase):
 
         datasets = load_training_sets(cfg)
         self.data = Provenance.of(datasets)
+        if cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
+            datasets = [
+                replace(dataset, records=[one for one in dataset.records if one["annotations"]])
+                for dataset in datasets
+            ]
         if names := cfg.MODEL.RELATION.GIVEN_BOXES.LABELS_WITHOUT_PHOTOS:
             datasets = with_labels_alone(datasets, {name: load_dataset(name) for name in names})
         vocabulary = Vocabulary.of(datasets)
         self.records = [record for dataset in datasets for record in dataset.records]
-        least_steps = steps_for_new_predicates(cfg, vocabulary, len(self.records), resumed)
-        settle_schedule(cfg, len(self.records), least_steps)
+        settle_schedule(cfg, vocabulary, len(self.records), resumed)
         check_test_sets(cfg, vocabulary)
         torch.manual_seed(cfg.SEED)
         self.model = build_relation_model(cfg, vocabulary).train()
         self.model.provenance = self.data
         check_queries(cfg, datasets, self.model.criterion.targets)
         check_best_metric(cfg)
-        self.optimizer = build_optimizer(cfg, self.model)
+        self.optimizer = build_adamw(cfg, self.model)
         self.scheduler = build_lr_scheduler(cfg, self.optimizer)
         self.max_iter, self.best_score, self.scores = cfg.SOLVER.MAX_ITER, -math.inf, Scores()
         if resumed:
@@ -105,7 +111,7 @@ class RelationTrainer(TrainerBase):
             self.step.load_state_dict(resumed.training)
         self.cache: FeatureCache | None = None
         temporal = self.model.state_shape is not None
-        mapper = self.build_mapper()
+        mapper = self.build_mapper(datasets)
         self.loader = build_train_loader(cfg, datasets, mapper, temporal, self.start_iter)
         self.log_period = min(max(self.max_iter // LOG_LINES, 1), LONGEST_LOG_PERIOD)
         # Reading the losses makes the host wait for a GPU.
@@ -121,15 +127,12 @@ class RelationTrainer(TrainerBase):
         if not stored.provenance.photos:
             on_main_process(self.folder.migrate)
 
-    def build_mapper(self) -> RelationMapper:
-        flips = self.cfg.INPUT.RANDOM_FLIP != "none"
-        one_sided = one_sided_predicates(self.records) if flips else []
-        labels = {"vocabulary": self.model.vocabulary, "one_sided": one_sided}
+    def build_mapper(self, datasets: list[RelationDataset]) -> RelationMapper:
         if not self.model.is_frozen:
-            return RelationMapper(self.cfg, **labels)
+            return RelationMapper(self.cfg, datasets=datasets)
         self.cfg.DATALOADER.NUM_WORKERS = 0  # the cache runs the model for what it lacks
         self.cache = FeatureCache(self.cfg, self.model)
-        return FeatureMapper(self.cfg, self.cache, **labels)
+        return FeatureMapper(self.cfg, self.cache, datasets)
 
     def build_hooks(self) -> list[HookBase]:
         if not comm.is_main_process():

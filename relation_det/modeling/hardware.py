@@ -1,5 +1,7 @@
 """Getting the most from the machine."""
 
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -18,6 +20,20 @@ def mixed_precision_type(device: torch.device) -> torch.dtype | None:
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return None
+
+
+def why_the_gpu_is_idle() -> str:
+    """Empty unless NVIDIA's driver lists a GPU that PyTorch cannot use."""
+    if torch.cuda.is_available() or not (tool := shutil.which("nvidia-smi")):
+        return ""
+    if b"GPU 0" not in subprocess.run([tool, "-L"], capture_output=True).stdout:
+        return ""
+    if torch.version.cuda is None:
+        return "this is PyTorch's CPU build. Delete .venv, and run `make env DEVICE=cuda`."
+    return (
+        f"PyTorch, built for CUDA {torch.version.cuda}, finds none. Check CUDA_VISIBLE_DEVICES, "
+        "and that the driver is as new."
+    )
 
 
 @contextmanager

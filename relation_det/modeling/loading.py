@@ -7,10 +7,11 @@ from typing import Any
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from relation_det.config.changes import UNSEEN_BY_SHAPES, require_same
 from relation_det.config.files import restore_config
 from relation_det.modeling.meta_arch.model import RelationModel, build_relation_model
 from relation_det.utils.errors import InputError
-from relation_det.weights.checkpoint import STARTER
+from relation_det.weights.checkpoint import STARTER, Checkpoint
 from relation_det.weights.sources import read_trained
 
 
@@ -27,6 +28,23 @@ def load_exactly(model: nn.Module, weights: Mapping[str, Tensor], source: str) -
             "model. Use the config that it was trained with."
         )
     model.load_state_dict(weights)
+
+
+def load_trained(model: RelationModel, checkpoint: Checkpoint, source: str) -> None:
+    """Into a model that was built by a config which may not be the checkpoint's."""
+    mine, theirs = model.vocabulary, checkpoint.vocabulary
+    if (mine.thing_classes, mine.predicate_classes) != (
+        theirs.thing_classes,
+        theirs.predicate_classes,
+    ):
+        raise InputError(
+            f"{source}: has other classes than the model. Name it in MODEL.WEIGHTS before the "
+            "model is built, or train on the same data."
+        )
+    load_exactly(model, checkpoint.weights, source)
+    require_same(restore_config(checkpoint.config, source), model.cfg, UNSEEN_BY_SHAPES, source)
+    model.provenance |= checkpoint.provenance
+    model.calibration = checkpoint.calibration
 
 
 def load_model(

@@ -1,28 +1,27 @@
-"""Starting a model from DETR, or from another of our checkpoints."""
+"""Starting a model from DETR, from another of our checkpoints, or from a backbone's weights."""
 
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from detectron2.modeling.backbone.resnet import BottleneckBlock, ResNet
-from torch import Tensor, nn
+from torch import Tensor
 
 from relation_det.config.changes import INPUT_KEYS, require_same
+from relation_det.config.checks import paper_of
 from relation_det.config.files import restore_config
-from relation_det.modeling.layers.attention import DenseTokenAttention
-from relation_det.modeling.layers.heads import Heads
-from relation_det.modeling.layers.queries import LearnedQueries
-from relation_det.modeling.layers.tokens import InputProjection
-from relation_det.modeling.layers.transformer import Decoder, Encoder
+from relation_det.modeling.backbones.timm_models import TimmBackbone
+from relation_det.modeling.from_detr import weights_from_detr
 from relation_det.modeling.meta_arch.model import RelationModel
+from relation_det.modeling.other_weights import place_by_name
+from relation_det.modeling.weight_rows import first_queries, with_rows
 from relation_det.utils.errors import InputError
 from relation_det.utils.names import ids_by_name, predicates_by_name
 from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES, Checkpoint
-from relation_det.weights.class_names import COCO_CLASSES, rows_by_name
+from relation_det.weights.class_names import rows_by_name
 from relation_det.weights.dino import rename_dino
-from relation_det.weights.sources import read_source, read_tensors
+from relation_det.weights.sources import DetrWeights, read_source, read_tensors
 
 logger = logging.getLogger(__name__)
 
@@ -65,44 +64,56 @@ def initialize(model: RelationModel, source: str) -> Report:
         require_same(restore_config(stored.config, source), model.cfg, INPUT_KEYS, source)
         found = _from_checkpoint(model, stored, source)
         model.provenance |= stored.provenance
+    elif isinstance(stored, DetrWeights):
+        found = weights_from_detr(model, stored, source)
     elif stored is not None:
-        found = _from_detr(model, stored, source)
+        found = _from_others(model, stored, source)
+    found |= _backbone_weights(model, found)
     found |= _frozen_weights(model, found, source)
+    _require_shapes(found, own, source)
+    model.load_state_dict(own | found)
+    model.embed_class_names()
+    report = Report(list(found), [name for name in own if name not in found])
+    if found:
+        logger.info("Starting from %s\n%s", source or "the backbone's own weights", report)
+    return report
+
+
+def _require_shapes(found: Weights, own: Weights, source: str) -> None:
     for name, value in found.items():
         if value.shape != own[name].shape:
             raise InputError(
                 f"{source}: {name} is {tuple(value.shape)} there, but {tuple(own[name].shape)} in "
                 'the model. Keep the sizes of those weights, or set MODEL.WEIGHTS to "".'
             )
-    model.load_state_dict(own | found)
-    model.embed_class_names()
-    report = Report(list(found), [name for name in own if name not in found])
-    if found:
-        logger.info("Starting from %s\n%s", source or "the frozen backbone", report)
-    return report
 
 
-def _with_rows(own: Tensor, stored: Tensor, rows: Sequence[int | None]) -> Tensor:
-    """`own`, with each row taken from `stored` where `rows` names one."""
-    if own.shape[1:] != stored.shape[1:]:
-        return stored  # for the caller to refuse
-    merged = own.clone()
-    for index, row in enumerate(rows):
-        if row is not None:
-            merged[index] = stored[row]
-    return merged
+def _from_others(model: RelationModel, stored: Weights, source: str) -> Weights:
+    found = place_by_name(model, stored, source)
+    _require_shapes(found, model.state_dict(), source)
+    stems = {name.rpartition(".")[2] for name in found if ".stem.conv1.norm." in name}
+    if stems == {"weight", "bias"} and model.cfg.INPUT.FORMAT != "BGR":  # Caffe2 kept no statistics
+        raise InputError(
+            f"{source}: comes from Caffe2, so it needs INPUT.FORMAT BGR, and the MODEL.PIXEL_MEAN, "
+            "PIXEL_STD and RESNETS.STRIDE_IN_1X1 of its Detectron2 config."
+        )
+    return found
 
 
-def _first_queries(own: Tensor, stored: Tensor) -> Tensor:
-    """Queries (roles, M, D), the first of which come from `stored` (1 or roles, N, D)."""
-    rows = range(min(own.shape[1], stored.shape[1]))
-    stored = stored.expand(own.shape[0], -1, -1) if len(stored) == 1 else stored
-    return _with_rows(own.transpose(0, 1), stored.transpose(0, 1), rows).transpose(0, 1)
+def _backbone_weights(model: RelationModel, found: Weights) -> Weights:
+    if source := model.cfg.MODEL.RELATION.BACKBONE_WEIGHTS:
+        placed = _from_others(model, read_tensors(source), source)
+        return {name: value for name, value in placed.items() if name.startswith("backbone.")}
+    if isinstance(model.backbone, TimmBackbone) and not any(
+        n.startswith("backbone.") for n in found
+    ):
+        return {f"backbone.{k}": v for k, v in model.backbone.pretrained_weights().items()}
+    return {}
 
 
 def _from_checkpoint(model: RelationModel, checkpoint: Checkpoint, source: str) -> Weights:
     architecture = checkpoint.config["MODEL"]["META_ARCHITECTURE"]
-    if architecture != type(model).__name__:
+    if paper_of(architecture, source) != model.paper:
         raise InputError(
             f"{source}: holds {architecture}, not {type(model).__name__}. Use its config."
         )
@@ -126,7 +137,7 @@ def _from_checkpoint(model: RelationModel, checkpoint: Checkpoint, source: str) 
 
     def by_class(own: Tensor, stored: Tensor, rows: Sequence[int | None], known: int) -> Tensor:
         """Rows after the classes' own, such as "no object", keep their order."""
-        return _with_rows(own, stored, [*rows, *range(known, len(stored))][: len(own)])
+        return with_rows(own, stored, [*rows, *range(known, len(stored))][: len(own)])
 
     found = {}
     for name, own in model.state_dict().items():
@@ -142,30 +153,9 @@ def _from_checkpoint(model: RelationModel, checkpoint: Checkpoint, source: str) 
         elif name.endswith("class_embedding.weight"):
             stored = by_class(own.T, stored.T, things, len(theirs.thing_classes)).T
         elif name.endswith(("queries.position", "queries.content")):
-            stored = _first_queries(own, stored)
+            stored = first_queries(own, stored)
         found[name] = stored
     return found
-
-
-def _from_detr(model: RelationModel, detr: Weights, source: str) -> Weights:
-    def take(name: str) -> Tensor:
-        if name not in detr:
-            raise InputError(f"{source}: has no weight for {name}. Is the model deeper than DETR?")
-        return detr[name]
-
-    blocks = [block for block in model.modules() if isinstance(block, BottleneckBlock)]
-    if any(block.conv1.stride != (1, 1) for block in blocks):
-        raise InputError(f"{source}: DETR's ResNet needs MODEL.RESNETS.STRIDE_IN_1X1 False.")
-    if not any(isinstance(module, ResNet) for module in model.modules()):
-        raise InputError(f'{source}: DETR has a ResNet, this model none. Set MODEL.WEIGHTS to "".')
-    if model.is_frozen:
-        return {f"backbone.detr.{name}": take(name) for name in model.backbone.detr.state_dict()}
-    rows = [*rows_by_name(model.vocabulary.thing_classes, COCO_CLASSES), -1]
-    return {
-        f"{path}.{name}": value
-        for path, module in model.named_modules()
-        for name, value in _detr_weights_for(module, take, rows)
-    }
 
 
 def _frozen_weights(model: RelationModel, found: Weights, source: str) -> Weights:
@@ -181,32 +171,3 @@ def _frozen_weights(model: RelationModel, found: Weights, source: str) -> Weight
     if absent := [name for name in missing if name not in stored]:
         raise InputError(f"{dino}: has no weight for {absent[0]}, so it is not DINOv2-small.")
     return {name: stored[name] for name in missing}
-
-
-def _detr_weights_for(
-    module: nn.Module, take: Callable[[str], Tensor], class_rows: list[int | None]
-) -> Iterator[tuple[str, Tensor]]:
-    """Deformable layers have other shapes and other inputs, so they take only self-attention."""
-
-    def copy(prefix: str, keep: str = "") -> Iterator[tuple[str, Tensor]]:
-        names = [name for name in module.state_dict() if not name.endswith("num_batches_tracked")]
-        return ((name, take(f"{prefix}.{name}")) for name in names if re.search(keep, name))
-
-    is_dense = any(isinstance(part, DenseTokenAttention) for part in module.modules())
-    if isinstance(module, ResNet):
-        yield from copy("backbone")
-    elif isinstance(module, InputProjection) and isinstance(module.norms[0], nn.Identity):
-        yield from copy("input_projection")
-    elif isinstance(module, Encoder) and is_dense:
-        yield from copy("encoder")
-    elif isinstance(module, Decoder):
-        yield from copy("decoder", "^(?!.*intra_relation)" if is_dense else "self_attention")
-    elif isinstance(module, LearnedQueries) and module.reference is None:
-        yield "position", _first_queries(module.position.data, take("queries")[None])
-    elif isinstance(module, Heads) and not module.residual:
-        for name, own in module.state_dict().items():
-            head, _, rest = name.partition(".")
-            if head.endswith("_box"):
-                yield name, take(f"box_head.{rest}")
-            elif head != "predicate_class":
-                yield name, _with_rows(own, take(f"class_head.{rest}"), class_rows)

@@ -20,11 +20,13 @@ from relation_det.utils.errors import InputError
 from relation_det.utils.files import AnyPath, atomic_write
 from relation_det.weights.hub import is_hub_name
 from relation_det.weights.migrations import from_version_1
+from relation_det.weights.model_zoo import read_model_zoo_file
 from relation_det.weights.provenance import Provenance
 
 FORMAT_VERSION = 2
 STARTER, STARTER_FOR_BOXES = "starter", "starter-given-boxes"
-_METADATA_KEY = "relation_det"
+# Under it, the header stands in a safetensors file's metadata, and in a state dict's.
+HEADER_KEY = "relation_det"
 
 # DETR's and QPIC's trainers store their arguments. Detectron2's own loader needs this too.
 torch.serialization.add_safe_globals([argparse.Namespace])
@@ -67,7 +69,7 @@ class Checkpoint:
             )
         header = self.header()
         if path.suffix.lower() == ".safetensors":
-            metadata = {_METADATA_KEY: msgspec.json.encode(header).decode()}
+            metadata = {HEADER_KEY: msgspec.json.encode(header).decode()}
             file.write(safetensors.torch.save(weights, metadata))
             return
         training = {"training": self.training} if self.training else {}
@@ -110,11 +112,14 @@ def _without_folders(config: dict[str, Any]) -> dict[str, Any]:
     config = msgspec.to_builtins(config)
     model, trunk = config["MODEL"], config["MODEL"]["RELATION"]["TRUNK"]
     config["OUTPUT_DIR"] = trunk["CACHE_DIR"] = ""
-    model["WEIGHTS"], trunk["DINO_WEIGHTS"] = map(
-        name_of, (model["WEIGHTS"], trunk["DINO_WEIGHTS"])
-    )
-    given = model["RELATION"].get("GIVEN_BOXES", {"TEXT_ENCODER": "", "LABELS_WITHOUT_PHOTOS": []})
-    given["TEXT_ENCODER"] = name_of(given["TEXT_ENCODER"])
+    given = model["RELATION"].get("GIVEN_BOXES", {"LABELS_WITHOUT_PHOTOS": []})
+    for section, key in (
+        (model, "WEIGHTS"),
+        (model["RELATION"], "BACKBONE_WEIGHTS"),
+        (trunk, "DINO_WEIGHTS"),
+        (given, "TEXT_ENCODER"),
+    ):
+        section[key] = name_of(section.get(key, ""))
     for section, key in (
         (config["DATASETS"], "TRAIN"),
         (config["DATASETS"], "TEST"),
@@ -125,13 +130,18 @@ def _without_folders(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_contents(path: str | os.PathLike) -> dict[str, Any]:
-    """What a .pth or .safetensors file holds, with the latter's tensors under "model"."""
+    """What a .pth, .safetensors or .pkl file holds, with the tensors of the last two under "model".
+
+    Detectron2's checkpointer saves our header inside the state dict, from where it is lifted.
+    """
     if not Path(path).is_file():
         raise InputError(f"{path}: no such checkpoint.")
+    if Path(path).suffix.lower() == ".pkl":
+        return {"model": read_model_zoo_file(Path(path))}
     try:
         if Path(path).suffix.lower() == ".safetensors":
             with safetensors.safe_open(path, "pt") as file:
-                header = msgspec.json.decode((file.metadata() or {}).get(_METADATA_KEY, "{}"))
+                header = msgspec.json.decode((file.metadata() or {}).get(HEADER_KEY, "{}"))
             contents = {**header, "model": safetensors.torch.load_file(path)}
         else:
             contents = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
@@ -146,11 +156,17 @@ def read_contents(path: str | os.PathLike) -> dict[str, Any]:
         ) from None
     if not isinstance(contents, dict):
         raise InputError(f"{path}: holds a {type(contents).__name__}, not a checkpoint.")
+    weights = contents.get("model", contents)
+    match getattr(weights, "_metadata", None):
+        case {"": {**own}} if (
+            isinstance(own.get(HEADER_KEY), dict) and "format_version" not in contents
+        ):
+            return (contents if "model" in contents else {"model": weights}) | own[HEADER_KEY]
     return contents
 
 
 def tensors_of(contents: Mapping[str, Any], source: str) -> dict[str, Tensor]:
-    weights = contents.get("model", contents)
+    weights = contents.get("model", contents.get("state_dict", contents))
     named = isinstance(weights, dict) and all(isinstance(name, str) for name in weights)
     if not named or not all(isinstance(value, Tensor) for value in weights.values()):
         raise InputError(f"{source}: holds no model weights.")

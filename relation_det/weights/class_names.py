@@ -36,6 +36,14 @@ _OTHER_NAMES = {
 _COCO_NAME_OF = {other: name for name, others in _OTHER_NAMES.items() for other in others.split()}
 
 
+def classes_of_detr(rows: int) -> list[str]:
+    """What a class head's rows stand for, but for the last. QPIC's start file has only COCO's 80.
+
+    Empty for a DETR that was trained on other classes.
+    """
+    return {92: COCO_CLASSES, 81: list(_COCO_NAMES.values())}.get(rows, [])
+
+
 def rows_by_name(names: Sequence[str], known: Sequence[str]) -> list[int | None]:
     """Each name's position in `known`, or that of the COCO class that it is another word for."""
     coco_names = [_COCO_NAME_OF.get(plain_name(name), name) for name in names]

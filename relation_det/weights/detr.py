@@ -41,14 +41,24 @@ _RENAMINGS = [
 ]
 
 
+def is_detr(weights: dict[str, Tensor]) -> bool:
+    return any(re.search(r"query_(embed|position_embeddings)\.weight$", name) for name in weights)
+
+
 def rename_detr(weights: dict[str, Tensor], source: str) -> dict[str, Tensor]:
     """Names start with backbone, input_projection, encoder, decoder, queries, class_head or
     box_head, and go on as in those modules of ours.
 
     QPIC adds predicate_head and subject_box_head.
     """
+    if not is_detr(weights):
+        raise InputError(f"{source}: is not a checkpoint of relation_det, DETR or QPIC.")
+    # QPIC's start file has DETR's heads beside its own, which are cut from them.
+    spare = ("class_embed.", "bbox_embed.") if "obj_class_embed.weight" in weights else ()
     renamed = {}
     for name, value in weights.items():
+        if name.startswith(spare):
+            continue
         for pattern, replacement in _RENAMINGS:
             name = re.sub(pattern, replacement, name)  # type: ignore[call-overload]
         if packed := re.fullmatch(r"(.*)\.in_proj_(weight|bias)", name):
@@ -56,6 +66,4 @@ def rename_detr(weights: dict[str, Tensor], source: str) -> dict[str, Tensor]:
                 renamed[f"{packed[1]}.{part}.{packed[2]}"] = chunk
         elif not name.endswith("num_batches_tracked"):
             renamed[name] = value
-    if "queries" not in renamed:
-        raise InputError(f"{source}: is not a checkpoint of relation_det, DETR or QPIC.")
     return renamed

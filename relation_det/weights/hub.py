@@ -29,7 +29,12 @@ def is_hub_name(source: str | os.PathLike) -> bool:
 
 
 def weights_file(source: str | os.PathLike) -> Path:
-    """A file, a folder as the hub lays it out, or a hub name, which is downloaded once."""
+    """A file; a folder as the hub lays it out; or, downloaded once, a hub name or an address that
+    Detectron2 knows, such as detectron2://ImageNetPretrained/MSRA/R-50.pkl."""
+    if "://" in str(source):
+        from detectron2.utils.file_io import PathManager
+
+        return Path(PathManager.get_local_path(str(source)))
     if not is_hub_name(source):
         path = user_path(source)
         return path / HUB_FILE if (path / HUB_FILE).is_file() else path

@@ -16,11 +16,6 @@ _RENAMINGS = [
 ]
 
 
-def is_version_1(weights: Mapping[str, Tensor]) -> bool:
-    """For a state dict that comes without its header, as Detectron2's checkpointer passes it."""
-    return any(name.startswith("tokenizer.") for name in weights)
-
-
 def from_version_1(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The order is kept, since a stored optimiser counts the weights by it."""
     renamed = {}

@@ -2,13 +2,15 @@
 
 import os
 
+from detectron2.config import CfgNode
 from torch import Tensor
 
+from relation_det.config.files import restore_config
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import user_path
 from relation_det.weights.checkpoint import Checkpoint, read_contents, tensors_of
-from relation_det.weights.detr import rename_detr
+from relation_det.weights.detr import is_detr, rename_detr
 from relation_det.weights.hub import weights_file
 from relation_det.weights.qpic import convert_qpic
 from relation_det.weights.starter import TRAINED_PARTS, read_starter
@@ -18,25 +20,41 @@ def read_tensors(source: str) -> dict[str, Tensor]:
     return tensors_of(read_contents(weights_file(source)), source)
 
 
-def read_source(source: str | os.PathLike) -> Checkpoint | dict[str, Tensor]:
-    """A trained model, or DETR's weights under our names."""
+class DetrWeights(dict[str, Tensor]):
+    """Under our names."""
+
+
+def read_source(source: str | os.PathLike) -> Checkpoint | DetrWeights | dict[str, Tensor]:
+    """A trained model, DETR, or any other tensors, such as a backbone's."""
     if source in TRAINED_PARTS:
         return read_starter(str(source), read_tensors)
     contents = read_contents(weights_file(source))
     if "format_version" in contents:
         return Checkpoint.from_contents(contents, str(source))
-    weights = rename_detr(tensors_of(contents, str(source)), str(source))
-    return convert_qpic(weights, str(source)) if "predicate_head.0.weight" in weights else weights
+    weights = tensors_of(contents, str(source))
+    if not is_detr(weights):
+        return weights
+    detr = DetrWeights(rename_detr(weights, str(source)))
+    return convert_qpic(detr, str(source)) if "predicate_head.0.weight" in detr else detr
 
 
 def read_trained(source: str | os.PathLike) -> Checkpoint:
     stored = read_source(source)
-    if not isinstance(stored, Checkpoint):
+    if isinstance(stored, DetrWeights):
         raise InputError(f"{source}: is DETR, which knows no relations. Train from it first.")
+    if not isinstance(stored, Checkpoint):
+        raise InputError(f"{source}: is not a checkpoint of relation_det, DETR or QPIC.")
     return stored
 
 
+def config_from_checkpoint(weights: str | os.PathLike) -> CfgNode:
+    """The config that a model was trained with, with MODEL.WEIGHTS naming that model."""
+    cfg = restore_config(read_trained(weights).config, str(weights))
+    cfg.MODEL.WEIGHTS = str(weights)
+    return cfg
+
+
 def stored_vocabulary(source: str) -> Vocabulary | None:
-    """The classes of a trained model in a local file."""
+    """The classes of a trained model that needs no download."""
     stored = read_source(source) if source in TRAINED_PARTS or user_path(source).is_file() else None
     return stored.vocabulary if isinstance(stored, Checkpoint) else None

@@ -7,8 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from relation_det.cli.main import main
-from relation_det.config.defaults import CHOICES, default_config
-from relation_det.config.files import flattened
+from relation_det.config.defaults import CHOICES, default_config, flattened
 from tests.tiny import REDUCED, SHALLOW
 
 # Raise it for a longer search.

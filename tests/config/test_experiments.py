@@ -10,6 +10,7 @@ from relation_det.config.files import load_config, packaged_config
 from relation_det.data.builtin import BUILTIN
 from relation_det.engine.trainer import RelationTrainer
 from relation_det.modeling.meta_arch.model import build_relation_model
+from relation_det.modeling.pretrained import initialize
 from tests.tiny import REDUCED, VOCABULARY, random_sample
 
 ROOT = packaged_config("")
@@ -31,6 +32,16 @@ def test_one_training_step_and_an_evaluation(name, drawn_clips, tmp_path):
     [scores] = trainer.train().values()
     assert any(not old.equal(new) for old, new in zip(before, trainer.step.parameters, strict=True))
     assert scores and all(math.isfinite(value) for value in scores.values())
+
+
+@pytest.mark.parametrize("name", [name for name in CONFIGS if not name.startswith("quick")])
+def test_at_full_size_it_starts_from_its_own_weights(detr, name):
+    cfg = load_config(name, ["MODEL.DEVICE", "cpu"])
+    model = build_relation_model(cfg, VOCABULARY)
+    report = initialize(model, cfg.MODEL.WEIGHTS)
+    assert not any(name.startswith("backbone.") for name in report.new)
+    with torch.no_grad():
+        assert sum(model([random_sample(0)]).values()).isfinite()
 
 
 @torch.no_grad()

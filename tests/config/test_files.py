@@ -1,11 +1,10 @@
 import pytest
 import yaml
-from detectron2.config import get_cfg
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relation_det import InputError, add_relation_config
-from relation_det.config.files import load_config, packaged_config
+from relation_det import InputError
+from relation_det.config.files import load_config
 
 CLEAN = "_BASE_: configs/vrd/pst_R_50.yaml\nSOLVER:\n  MAX_ITER: 300\n  BASE_LR: 0.001\n"
 
@@ -17,14 +16,6 @@ def read(tmp_path):
         return load_config(tmp_path / "mine.yaml", overrides)
 
     return read
-
-
-@pytest.mark.parametrize("name", ["hico/qpic_R_50", "quick/pst_tiny", "finetune/dds_R_50"])
-def test_we_read_a_config_as_detectron2_does(name):
-    theirs = get_cfg()
-    add_relation_config(theirs)
-    theirs.merge_from_file(str(packaged_config(f"{name}.yaml")), allow_unsafe=False)
-    assert load_config(f"{name}.yaml") == theirs
 
 
 @pytest.mark.parametrize(

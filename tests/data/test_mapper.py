@@ -5,12 +5,16 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from relation_det.config.files import load_config
+from relation_det.data.dataset import RelationDataset
 from relation_det.data.mapper import RelationMapper, prepare_picture
 from relation_det.data.mirroring import mirror_images, one_sided_predicates
-from relation_det.data.vocabulary import Vocabulary
 
-VOCABULARY = Vocabulary(
-    ["red", "green", "blue"], ["on the left of", "on the right of", "near", "right behind"], [], []
+DATASET = RelationDataset(
+    [],
+    ["red", "green", "blue"],
+    ["on the left of", "on the right of", "near", "right behind"],
+    [],
+    [],
 )
 BOXES = [[5, 5, 35, 45], [80, 50, 110, 90], [160, 10, 195, 40]]
 
@@ -32,7 +36,7 @@ def record(tmp_path_factory):
 def mapper(*overrides):
     sizes = ["INPUT.MIN_SIZE_TRAIN", [80, 120], "MODEL.RELATION.TRAIN.SIZES_BEFORE_CROP", [100]]
     cfg = load_config("vrd/dds_R_50.yaml", [*sizes, "INPUT.CROP.SIZE", [60, 140], *overrides])
-    return RelationMapper(cfg, vocabulary=VOCABULARY)
+    return RelationMapper(cfg, datasets=[DATASET])
 
 
 @given(st.integers(0, 10_000))

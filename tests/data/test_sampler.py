@@ -11,7 +11,6 @@ from relation_det.data.catalog import load_dataset
 from relation_det.data.loader import build_train_loader
 from relation_det.data.mapper import RelationMapper
 from relation_det.data.sampler import BatchSlotSampler, find_clips, share_of_clips
-from relation_det.data.vocabulary import Vocabulary
 
 clip_lists = st.lists(st.integers(1, 9), min_size=1, max_size=12).map(
     lambda lengths: [range(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
@@ -68,7 +67,7 @@ def test_the_frames_of_a_clip_are_augmented_alike(drawn_clips):
     dataset = type(dataset)(**vars(dataset) | {"records": same})
     sizes = ["INPUT.MIN_SIZE_TRAIN", [64, 80, 96], "MODEL.RELATION.TRAIN.COLOR_JITTER", 0.4]
     cfg = load_config("ag/dds_R_50.yaml", [*sizes, "SOLVER.IMS_PER_BATCH", 1, "SEED", 1])
-    mapper = RelationMapper(cfg, vocabulary=Vocabulary.of([dataset]))
+    mapper = RelationMapper(cfg, datasets=[dataset])
     frames = [batch[0] for batch in islice(build_train_loader(cfg, [dataset], mapper, True), 20)]
     for before, frame in pairwise(frames):
         assert frame["image"].equal(before["image"]) != frame["starts_clip"]

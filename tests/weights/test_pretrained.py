@@ -42,6 +42,15 @@ def test_dds_takes_all_that_detr_has(detr, hub_weights):
     assert "encoders.relation (96)" in str(report)
 
 
+def test_layers_beyond_detrs_repeat_its_last(detr, hub_weights):
+    model = full_model("ablations/dds/depth_9_3.yaml")
+    initialize(model, detr)
+    layers = model.network.decoder.branches["object"].decoder.layers
+    for ours, theirs in [(4, 4), (5, 5), (8, 5)]:
+        expected = hub_weights[f"model.decoder.layers.{theirs}.fc1.weight"]
+        assert layers[ours].feedforward.inner[0].weight.equal(expected)
+
+
 def test_deformable_pst_takes_the_backbone_and_self_attention(detr):
     report = initialize(full_model("vrd/pst_R_50.yaml"), detr)
     assert not any(name.startswith("backbone") or "self_attention" in name for name in report.new)
@@ -52,7 +61,7 @@ def test_deformable_pst_takes_the_backbone_and_self_attention(detr):
     ("change", "message"),
     [
         (["MODEL.RELATION.FEEDFORWARD_DIM", 64], r"\(2048, 256\) there, but \(64, 256\)"),
-        (["MODEL.RELATION.ENCODER_LAYERS", 7], r"no weight for encoder\.6"),
+        (["MODEL.RESNETS.DEPTH", 101], r"no weight for backbone\.res4\.6"),
         (["MODEL.RESNETS.STRIDE_IN_1X1", True], "STRIDE_IN_1X1"),
     ],
 )
@@ -97,6 +106,24 @@ def as_qpic(hub, name):
             [*hico.THING_IDS, 91]
         ]
     return hub.get(name)
+
+
+@pytest.mark.parametrize("own_heads_first", [True, False])
+def test_qpics_start_file_is_detr(detr, hub_weights, shared, tmp_path, own_heads_first):
+    shapes = json.loads((shared / "data/checkpoints/qpic_resnet50_hico.keys.json").read_text())
+    own = {name: as_qpic(hub_weights, name) for name in shapes if not name.startswith("verb")}
+    heads = {"class_labels_classifier": "class_embed", "bbox_predictor": "bbox_embed"}
+    detrs = {
+        name.replace(hubs, theirs): value
+        for name, value in hub_weights.items()
+        for hubs, theirs in heads.items()
+        if name.startswith(hubs)
+    }
+    torch.save({"model": own | detrs if own_heads_first else detrs | own}, tmp_path / "start.pth")
+    model = full_model("hico/qpic_R_50.yaml", "MODEL.DDS.OBJECT_DECODER_LAYERS", 1)
+    initialize(model, str(tmp_path / "start.pth"))
+    classes = model.network.decoder.branches["object"].heads["object_class"][0].weight
+    assert classes[[0, 1, 3]].equal(hub_weights["class_labels_classifier.weight"][[1, 19, 91]])
 
 
 def test_a_checkpoint_laid_out_as_qpics_predicts(detr, hub_weights, shared, vrd_small, tmp_path):

@@ -81,7 +81,7 @@ def build_dds(builder: OneStageBuilder) -> dict[str, Any]:
     sizes = builder.config.d_model, builder.keys.NUM_QUERIES
     decoder = DDSDecoder(branches, *sizes, builder.reference_boxes, keys.SHARE_QUERIES != "none")
     boxes = {name: name for name in of_objects + of_relations if name.endswith("_box")}
-    terms = [*builder.class_terms(), builder.box_term(boxes)]  # equations 3 and 4
+    terms: list[Any] = [*builder.class_terms(), builder.box_term(boxes)]  # equations 3 and 4
     if not builder.reference_boxes and not builder.labels.fixed_subject:
         terms[0] = replace(terms[0], in_matching=False)  # equation 3 has no subject class
     targets = builder.targets(region_iou_threshold=keys.REGION_IOU_THRESHOLD)

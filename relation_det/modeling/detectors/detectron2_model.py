@@ -11,7 +11,6 @@ from detectron2.modeling import build_model
 from torch import Tensor
 
 from relation_det.data.mapper import prepare_picture
-from relation_det.data.readers.safe_pickle import PickledArray, read_pickle
 from relation_det.modeling.detectors.conversion import from_detector
 from relation_det.modeling.detectors.registry import (
     DETECTOR_REGISTRY,
@@ -83,8 +82,4 @@ def _read_config(path: Path) -> CfgNode:
 def _read_weights(path: Path) -> dict[str, Tensor]:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Download it, and name it with --detector-weights.")
-    if path.suffix.lower() != ".pkl":
-        return tensors_of(read_contents(path), str(path))
-    contents = read_pickle(path)  # the model zoo's format
-    arrays = contents.get("model", contents) if isinstance(contents, dict) else {}
-    return {k: torch.tensor(v.numpy()) for k, v in arrays.items() if isinstance(v, PickledArray)}
+    return tensors_of(read_contents(path), str(path))

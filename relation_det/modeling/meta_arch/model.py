@@ -1,30 +1,39 @@
 """The Detectron2 models: pictures in; losses, or pairs, out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from detectron2.config import CfgNode, configurable
-from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, Backbone, build_backbone
-from detectron2.structures import Boxes, Instances
+from detectron2.modeling import META_ARCH_REGISTRY, Backbone
+from detectron2.utils import comm
 from torch import Tensor, nn
 
 from relation_det.config.checks import check_config
+from relation_det.config.unused import refuse_other_models_keys
 from relation_det.data.catalog import load_dataset
-from relation_det.data.mapper import Sample
+from relation_det.data.mapper import Sample, require_mapped
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.modeling.backbones.folding import fold_frozen_norms
 from relation_det.modeling.backbones.frozen import FrozenBackbone, FrozenOutput
+from relation_det.modeling.builders.inputs import (
+    build_registered_backbone,
+    building_for,
+    config_of_arguments,
+    find_vocabulary,
+    pixel_statistics,
+    project_features,
+)
 from relation_det.modeling.builders.papers import build_dds, build_pst
 from relation_det.modeling.builders.stages import choose_builder
 from relation_det.modeling.criterion import GivenBoxCriterion, SetCriterion
 from relation_det.modeling.given_boxes import batch_of_boxes
+from relation_det.modeling.instances import entities_as_instances, pairs_as_instances
 from relation_det.modeling.layers.heads import NamedClassifier, Outputs
 from relation_det.modeling.layers.tokens import (
     DetrOutput,
     ImageFeatures,
-    InputProjection,
     stack_padded,
 )
 from relation_det.modeling.losses.targets import Totals
@@ -33,31 +42,20 @@ from relation_det.modeling.meta_arch.two_stage import TwoStage
 from relation_det.modeling.name_embedder import NameEmbedder
 from relation_det.modeling.networks.entities import GivenBoxes
 from relation_det.modeling.readout import Readout
-from relation_det.postprocess.post_processor import PostProcessor
-from relation_det.structures import ROLES, Relations
+from relation_det.modeling.video_memory import VideoMemory, with_earlier_states
+from relation_det.postprocess.graph_builder import GraphBuilder
+from relation_det.structures import Relations
 from relation_det.utils.errors import InputError
-from relation_det.weights.checkpoint import Checkpoint
-from relation_det.weights.detr import rename_detr
-from relation_det.weights.migrations import from_version_1, is_version_1
+from relation_det.weights.checkpoint import HEADER_KEY, Checkpoint
 from relation_det.weights.provenance import Provenance
-from relation_det.weights.qpic import convert_qpic
-from relation_det.weights.sources import stored_vocabulary
 
 THUMBNAIL_SIZE = (64, 64)
-
-
-def find_vocabulary(cfg: CfgNode) -> Vocabulary:
-    """The classes of the checkpoint in MODEL.WEIGHTS, or else those of the config's datasets."""
-    if vocabulary := stored_vocabulary(cfg.MODEL.WEIGHTS):
-        return vocabulary
-    if names := cfg.DATASETS.TRAIN or cfg.DATASETS.TEST[:1]:
-        return Vocabulary.of([load_dataset(name) for name in names])
-    raise InputError("the model needs its classes: set DATASETS.TRAIN, or MODEL.WEIGHTS.")
 
 
 class RelationModel(nn.Module):
     """Backbone, network, loss and inference: all that PST and DDS have in common."""
 
+    paper: ClassVar[str] = ""  # whose section of the config it reads
     build_parts: ClassVar[Any]  # a builder -> the `network`, `criterion` and `readout`
     pixel_mean: Tensor
     pixel_std: Tensor
@@ -66,77 +64,67 @@ class RelationModel(nn.Module):
     def __init__(
         self,
         *,
-        backbone: Backbone,
-        in_features: Sequence[str],
-        input_projection: InputProjection,
-        network: OneStage | TwoStage,
-        criterion: SetCriterion | GivenBoxCriterion,
-        readout: Readout,
-        post_processor: PostProcessor,
-        vocabulary: Vocabulary,
-        pixel_mean: Sequence[float],
-        pixel_std: Sequence[float],
-        with_thumbnail: bool,
-        config: CfgNode,
+        vocabulary: Vocabulary | str,
+        backbone: Backbone | None = None,
+        config: CfgNode | str | None = None,
+        **settings: Any,
     ) -> None:
+        """
+        Args:
+            vocabulary: the classes, or the name or file of the training set that has them.
+            backbone: by default, the config's.
+            config: a YAML file to start from; by default the paper's settings.
+            settings: keys of MODEL.RELATION, MODEL.PST or MODEL.DDS, MODEL and INPUT, such as
+                `num_queries=50` or `loss={"predicate": "focal"}`.
+        """
         super().__init__()
-        fold_frozen_norms(backbone)
-        self.backbone, self.input_projection, self.network = backbone, input_projection, network
-        self.is_frozen = isinstance(backbone, FrozenBackbone)
-        self.strides = {name: backbone.output_shape()[name].stride for name in in_features}
-        self.criterion, self.readout, self.post_processor = criterion, readout, post_processor
-        self.vocabulary, self.with_thumbnail, self.cfg = vocabulary, with_thumbnail, config
-        self.provenance = Provenance()
+        if not isinstance(config, CfgNode):
+            config = config_of_arguments(self.paper, config, backbone, settings)
+        elif settings:
+            raise TypeError(f"with a config, set {', '.join(settings)} there")
+        if not isinstance(vocabulary, Vocabulary):
+            dataset = load_dataset(vocabulary)
+            vocabulary, provenance = Vocabulary.of([dataset]), Provenance.of([dataset])
+        else:
+            provenance = Provenance()
+        self.cfg, self.vocabulary, self.provenance = config, vocabulary, provenance
+        self.backbone = build_registered_backbone(config) if backbone is None else backbone
+        fold_frozen_norms(self.backbone)
+        self.is_frozen = isinstance(self.backbone, FrozenBackbone)
+        self.strides, self.input_projection = project_features(config, self.backbone)
+        builder = choose_builder(config)(config, vocabulary, self.input_projection.levels)
+        parts = self.build_parts(builder)
+        self.network: OneStage | TwoStage = parts["network"]
+        self.criterion: SetCriterion | GivenBoxCriterion = parts["criterion"]
+        self.readout: Readout = parts["readout"]
+        self.post_processor = builder.post_processor()
+        self.with_thumbnail = config.MODEL.RELATION.SEEDING.COLOURS
         self.calibration: dict[str, Any] = {}
+        self.source: str | None = None  # of the weights, once a checkpointer has loaded them
         self._names = NameEmbedder(config.MODEL.RELATION.GIVEN_BOXES.TEXT_ENCODER)
-        for name, values in (("pixel_mean", pixel_mean), ("pixel_std", pixel_std)):
+        self._videos = VideoMemory()
+        for name, values in zip(
+            ("pixel_mean", "pixel_std"), pixel_statistics(config, self.backbone), strict=True
+        ):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
 
     @classmethod
-    def from_config(cls, cfg: CfgNode, vocabulary: Vocabulary | None = None) -> dict[str, Any]:
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         check_config(cfg)
-        keys = cfg.MODEL.RELATION
-        vocabulary = vocabulary or find_vocabulary(cfg)
-        if cfg.MODEL.BACKBONE.NAME not in BACKBONE_REGISTRY:
-            known = ", ".join(name for name, _ in BACKBONE_REGISTRY)
-            raise InputError(f"MODEL.BACKBONE.NAME must be a registered backbone: {known}.")
-        try:
-            backbone = build_backbone(cfg)
-        except (
-            AssertionError,
-            LookupError,
-            ValueError,
-        ) as error:  # how Detectron2 refuses a setting
-            raise InputError(
-                f"{cfg.MODEL.BACKBONE.NAME} cannot be built ({type(error).__name__}: {error}). "
-                "Check its settings, such as MODEL.RESNETS."
-            ) from error
-        shapes = backbone.output_shape()
-        deformable = keys.ATTENTION == "deformable"
-        levels = keys.LEVELS if deformable else 1
-        in_features = sorted(shapes, key=lambda name: shapes[name].stride)[-levels:]
-        channels = [shapes[name].channels for name in in_features]
-        builder, coarser = choose_builder(cfg)(cfg, vocabulary, levels), levels - len(channels)
-        return {
-            "backbone": backbone,
-            "in_features": in_features,
-            "input_projection": InputProjection(channels, keys.HIDDEN_DIM, coarser, deformable),
-            **cls.build_parts(builder),
-            "post_processor": builder.post_processor(),
-            "vocabulary": vocabulary,
-            "pixel_mean": cfg.MODEL.PIXEL_MEAN,
-            "pixel_std": cfg.MODEL.PIXEL_STD,
-            "with_thumbnail": keys.SEEDING.COLOURS,
-            "config": cfg.clone(),
-        }
+        refuse_other_models_keys(cfg)
+        vocabulary = find_vocabulary(cfg)
+        backbone = build_registered_backbone(cfg)
+        return {"config": cfg.clone(), "vocabulary": vocabulary, "backbone": backbone}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """Also QPIC's and format 1's names, of which Detectron2's checkpointer would only warn."""
-        if "verb_class_embed.weight" in state_dict:
-            state_dict = convert_qpic(rename_detr(dict(state_dict), "QPIC"), "QPIC").weights
-        elif is_version_1(state_dict):
-            state_dict = from_version_1(state_dict)
-        result = super().load_state_dict(state_dict, *args, **kwargs)
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        """Its metadata holds our header, so that any trainer's checkpoint is enough to predict."""
+        weights: Any = super().state_dict(*args, **kwargs)
+        if not args and not kwargs:
+            weights._metadata[""][HEADER_KEY] = self._checkpoint_of({}).header()
+        return weights
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        result = super().load_state_dict(*args, **kwargs)
         for classifier, names in self._named_classifiers():
             self._names.remember(names, classifier.names)
         return result
@@ -155,8 +143,10 @@ class RelationModel(nn.Module):
             classifier.names.copy_(self._names(names))
 
     def checkpoint(self) -> Checkpoint:
-        described = self.cfg, self.vocabulary, {}, self.provenance, self.calibration
-        return Checkpoint(self.state_dict(), *described)
+        return self._checkpoint_of(super().state_dict())
+
+    def _checkpoint_of(self, weights: dict[str, Tensor]) -> Checkpoint:
+        return Checkpoint(weights, self.cfg, self.vocabulary, {}, self.provenance, self.calibration)
 
     @property
     def device(self) -> torch.device:
@@ -179,16 +169,33 @@ class RelationModel(nn.Module):
         Returns:
             In training, the losses. Otherwise, for each picture, `relations`: Instances with a row
             for each pair, best first and in pixels; `indexed_relations`: the same as `Relations`;
-            and from a temporal model, `state`.
+            `graph`, and its entities as `instances`; the `vocabulary`; and from a temporal model,
+            `state`. A frame with a `video_id` and no `state` gets that of the frame before it.
         """
         if self.training:
-            return self.losses_and_state(batch, totals)[0]
-        found, states = self.predict(batch)
-        return [
-            {"relations": _as_instances(relations).to(self.device), "indexed_relations": relations}
-            | ({} if states is None else {"state": states[at]})
-            for at, relations in enumerate(found)
-        ]
+            for sample in batch:
+                require_mapped(sample)
+            self.calibration = {}  # the weights are about to change
+            return self.losses_and_state(with_earlier_states(batch, self.run_network), totals)[0]
+        if len(batch) > 1 and self.state_shape and any("video_id" in one for one in batch):
+            return [self.forward([sample])[0] for sample in batch]
+        found, states = self.predict([self._videos.with_state(sample) for sample in batch])
+        results = [self._result(relations) for relations in found]
+        if states is not None:
+            self._videos.keep(batch[-1], states[-1])
+            results = [one | {"state": state} for one, state in zip(results, states, strict=True)]
+        return results
+
+    def _result(self, relations: Relations) -> dict[str, Any]:
+        graph = GraphBuilder(self.vocabulary, self.calibration)(relations)
+        names = list(relations.detections.class_names)
+        return {
+            "relations": pairs_as_instances(relations).to(self.device),
+            "indexed_relations": relations,
+            "instances": entities_as_instances(graph, names).to(self.device),
+            "graph": graph,
+            "vocabulary": self.vocabulary,
+        }
 
     def predict(self, batch: Sequence[Sample]) -> tuple[list[Relations], Tensor | None]:
         """Each picture's relations, and the states for the next frames."""
@@ -251,6 +258,9 @@ class RelationModel(nn.Module):
         features = self.backbone(pixels)
         extents = None if sizes is None else [(sizes / s).ceil() for s in self.strides.values()]
         tokens = self.input_projection([features[name] for name in self.strides], extents)
+        if self.training and comm.get_world_size() > 1:  # DDP needs a gradient for each weight
+            idle = sum(one.mean() for name, one in features.items() if name not in self.strides)
+            tokens = tokens._replace(features=tokens.features + 0 * idle)
         return ImageFeatures(tokens, self._thumbnails(images))
 
     def _frozen_features(self, batch: Sequence[Sample]) -> ImageFeatures:
@@ -287,20 +297,11 @@ def _as_numpy(fields: Any) -> Any:
     return fields._make(field.detach().cpu().numpy() for field in fields)
 
 
-def _as_instances(relations: Relations) -> Instances:
-    found, fields = relations.detections, {}
-    for role, rows in zip(ROLES, relations.pairs.T, strict=True):
-        fields[f"{role}_boxes"] = Boxes(torch.from_numpy(found.boxes[rows]))
-        fields[f"{role}_classes"] = torch.from_numpy(found.labels[rows])
-        fields[f"{role}_scores"] = torch.from_numpy(found.scores[rows]).float()
-    predicates = torch.from_numpy(relations.predicate_scores).float()
-    return Instances(relations.image_size, **fields, predicate_scores=predicates)
-
-
 @META_ARCH_REGISTRY.register()
 class PST(RelationModel):
     """Part-and-Sum Transformers."""
 
+    paper = "PST"
     build_parts = staticmethod(build_pst)
 
 
@@ -308,12 +309,14 @@ class PST(RelationModel):
 class DDS(RelationModel):
     """The Decoupled Dynamic Scene-graph generator."""
 
+    paper = "DDS"
     build_parts = staticmethod(build_dds)
 
 
 def build_relation_model(cfg: CfgNode, vocabulary: Vocabulary) -> RelationModel:
     """As Detectron2's `build_model`, for the given classes."""
-    model = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE)(cfg, vocabulary=vocabulary)
+    with building_for(vocabulary):
+        model = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE)(cfg)
     try:
         return model.to(cfg.MODEL.DEVICE)
     except (RuntimeError, AssertionError) as error:
