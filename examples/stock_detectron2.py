@@ -11,7 +11,6 @@ from detectron2.config import get_cfg
 from detectron2.engine import DefaultPredictor
 
 from relation_det import add_relation_config  # ours
-from relation_det.inference.merging import build_graph  # ours
 
 parser = argparse.ArgumentParser(description=__doc__)
 for name in "config", "weights", "photo":
@@ -26,5 +25,5 @@ cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 predictor = DefaultPredictor(cfg)
 
 outputs = predictor(cv2.imread(args.photo))
-graph = build_graph(outputs["relations"], predictor.model.vocabulary)  # ours
+graph = outputs["graph"]  # ours
 print(graph)

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from detectron2.config import CfgNode
 
-from relation_det.config.changes import UNSEEN_BY_SHAPES, require_same
-from relation_det.config.files import restore_config
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.launch import on_main_process
 from relation_det.engine.logs import logging_to
@@ -16,7 +14,7 @@ from relation_det.engine.run_folder import FINAL, RunFolder
 from relation_det.engine.testing import Scores, build_evaluators, score_model
 from relation_det.engine.trainer import RelationTrainer
 from relation_det.metrics.protocols import MODES
-from relation_det.modeling.loading import load_exactly
+from relation_det.modeling.loading import load_trained
 from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.utils.errors import InputError
 from relation_det.weights.hub import is_hub_name
@@ -39,9 +37,7 @@ def evaluate_only(cfg: CfgNode) -> Scores:
             raise InputError(f"{weights} does not exist. Name a trained model in MODEL.WEIGHTS.")
     checkpoint = read_trained(weights)
     model = build_relation_model(cfg, checkpoint.vocabulary)
-    load_exactly(model, checkpoint.weights, weights)
-    require_same(restore_config(checkpoint.config, weights), cfg, UNSEEN_BY_SHAPES, weights)
-    model.provenance = checkpoint.provenance
+    load_trained(model, checkpoint, weights)
     check_test_sets(cfg, checkpoint.vocabulary)
     if not checkpoint.provenance.photos and Path(weights).parent.resolve() == folder.path.resolve():
         on_main_process(folder.migrate)

@@ -1,13 +1,14 @@
 """Scoring a model on a config's test sets."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
 from detectron2.evaluation import inference_context, inference_on_dataset
 from detectron2.utils import comm
+from torch import nn
 
 from relation_det.data.catalog import load_dataset
 from relation_det.data.loader import build_test_loader
@@ -19,30 +20,12 @@ from relation_det.metrics.protocols import find_protocol, has_mode
 from relation_det.metrics.tables import modes_table
 from relation_det.modeling import RelationModel
 from relation_det.modeling.hardware import without_tf32
-from relation_det.runtimes.video_states import VideoStates
 from relation_det.utils.files import user_path
 
 logger = logging.getLogger(__name__)
 Scores = dict[str, dict[str, float]]
 # Test set -> what the model is given, as a mode's name -> evaluator. The model's own mode is first.
 Evaluators = dict[str, dict[str, RelationEvaluator]]
-
-
-class WithVideoState:
-    """A model over frames that come one at a time and in order. Each video starts afresh."""
-
-    def __init__(self, model: RelationModel) -> None:
-        self.model = model
-        self._video, self._states = None, VideoStates()
-
-    def __call__(self, batch: Sequence[Sample]) -> list[dict[str, Any]]:
-        [sample] = batch
-        video, before = sample.get("video_id"), self._video
-        self._video = video
-        starts_clip = video is None or video != before
-        results = self.model(self._states.attach([{**sample, "starts_clip": starts_clip}]))
-        self._states.keep([0], [results[0].get("state")])
-        return results
 
 
 def build_evaluators(cfg: CfgNode, model: RelationModel, modes: Sequence[str] = ()) -> Evaluators:
@@ -110,9 +93,10 @@ def score_model(
             all_calibrators += calibrators.values()
             for mode in by_mode | calibrators:
                 loader = build_test_loader(cfg, dataset, prepare, mode != "sgdet")
-                run = WithVideoState(model)
                 both = [some[mode] for some in (by_mode, calibrators) if mode in some]
-                inference_on_dataset(_unnamed(run) if mode == "sgcls" else run, loader, both)
+                inference_on_dataset(
+                    _Unnamed(model).eval() if mode == "sgcls" else model, loader, both
+                )
             if comm.is_main_process() and by_mode:
                 scores[name] = next(iter(by_mode.values())).report["metrics"]
                 _log_all_modes(name, by_mode)
@@ -131,8 +115,15 @@ def _calibrators(model: RelationModel, name: str) -> dict[str, Calibrator]:
     }
 
 
-def _unnamed(run: Callable[[Sequence[Sample]], Any]) -> Callable[[Sequence[Sample]], Any]:
-    return lambda batch: run([one | {"detections": one["detections"].unnamed()} for one in batch])
+class _Unnamed(nn.Module):
+    """The model, given boxes without their classes."""
+
+    def __init__(self, model: RelationModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, batch: Sequence[Sample]) -> Any:
+        return self.model([one | {"detections": one["detections"].unnamed()} for one in batch])
 
 
 def _log_all_modes(name: str, by_mode: dict[str, RelationEvaluator]) -> None:

@@ -35,6 +35,7 @@ from relation_det.data.pictures import read_picture
 from relation_det.engine.run import evaluate_only
 from relation_det.modeling import load_model
 from relation_det.weights.sources import read_tensors, read_trained
+from tests.test_docs import blocks
 from tests.tiny import REDUCED, SHALLOW, save_model, tiny_model
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -252,3 +253,16 @@ def test_the_lazy_config_trains_to_a_checkpoint_that_predicts(drawn, photo, tmp_
     torch.testing.assert_close(again.state_dict(), model.state_dict())
     assert len(Predictor("model_final.pth", "cpu", min_score=0)(photo))
     assert build_model(again.cfg).strides == {"stride8": 8, "stride16": 16}
+
+
+def test_the_python_of_the_docs_page(run, drawn, photo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model_final.pth").symlink_to(run / "model_final.pth")
+    Path("photo.jpg").symlink_to(photo)
+    Path("train.json").symlink_to(drawn)
+    names = {}
+    for block in blocks(EXAMPLES.parent / "docs/detectron2.md", "python"):
+        exec(block, names)
+    assert read_picture("drawn.png").shape == read_picture(photo).shape
+    assert len(names["outputs"]["instances"]) == len(names["outputs"]["graph"].entities)
+    assert names["model"].network.decoder.queries.position.shape[1] == 50

@@ -10,7 +10,6 @@ from relation_det.cli.status import exit_status
 from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
 from relation_det.engine.step import split_into_micro_batches
-from relation_det.engine.testing import WithVideoState
 from relation_det.engine.trainer import RelationTrainer
 from relation_det.modeling import load_model
 from tests.tiny import random_sample, tiny_model
@@ -96,7 +95,7 @@ def test_scoring_leaks_nothing_from_one_video_into_the_next():
     model = tiny_model("ag/dds_R_50").eval()
 
     def last_scores(*videos):
-        run = WithVideoState(model)
+        run = model.eval()
         frames = [{**random_sample(len(videos) - n), "video_id": v} for n, v in enumerate(videos)]
         return [run([frame]) for frame in frames][-1][0]["relations"].predicate_scores
 

@@ -1,7 +1,7 @@
 """The Detectron2 models: pictures in; losses, or pairs, out."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
@@ -122,6 +122,10 @@ class RelationModel(nn.Module):
         if not args and not kwargs:
             weights._metadata[""][HEADER_KEY] = self._checkpoint_of({}).header()
         return weights
+
+    def train(self, mode: bool = True) -> Self:
+        self._videos = VideoMemory()  # each pass over a test set begins with `eval()`
+        return super().train(mode)
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
         result = super().load_state_dict(*args, **kwargs)
