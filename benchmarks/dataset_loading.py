@@ -109,6 +109,14 @@ def scene_graph(root, count):
     write_json(root / "a.json", graph)
 
 
+def vg150(root):
+    boxes = [(100 + 50 * n, 300, 90, 120, 1 + n % 3) for n in range(11)]
+    relations = [(n, n + 1, 1 + n % 2) for n in range(6)]
+    images = [(0 if n < 75_651 else 2, boxes, relations) for n in range(108_073)]
+    builders.write_vg150(root / "vg", images, [(64, 48)] * len(images))
+    pictures(root / "vg/VG_100K", [f"{n}.jpg" for n in range(1591, 1595 + len(images))])
+
+
 def label_studio(root):
     results = [builders.region(n, f"thing {n}") for n in range(5)]
     results += [builders.arrow(n, n + 1, "on") for n in range(4)]
@@ -122,6 +130,7 @@ CASES = {
     "hico_mat": ("hico_train", hico_mat),
     "hico_json": ("hico_train", hico_json),
     "action_genome": ("ag_train", action_genome),
+    "vg150": ("vg150_train", vg150),
     "label_studio": ("a.json", label_studio),
     "scene_graph_40k": ("a.json", scene_graph, 40_000),
     "scene_graph_400k": ("a.json", scene_graph, 400_000),

@@ -233,7 +233,7 @@ def write_vg150(folder, images, sizes=None, **changes):
 
     names = {"label_to_idx": {"man": 3, "hat": 1, "dog": 2}, "predicate_to_idx": {"of": 1, "on": 2}}
     write_json(folder / "VG-SGG-dicts-with-attri.json", names)
-    ids = [id for id in range(1591, 10_000) if id not in (1592, 1722, 4616, 4617)]
+    ids = [id for id in range(1591, 1595 + len(images)) if id not in (1592, 1722, 4616, 4617)]
     sizes = sizes or [(512, 400)] * len(images)
     pictures = [
         {"image_id": i, "width": w, "height": h} for i, (w, h) in zip(ids, sizes, strict=False)

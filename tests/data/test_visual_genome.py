@@ -40,6 +40,8 @@ def test_vg150_boxes_are_truncated_scaled_clipped_and_inclusive(root):
     assert named_relations(dataset) == {1593: [(*hat, "on", *man)] * 2 + [(*man, "of", *hat)]}
     assert (dataset.protocol, dataset.thing_ids) == ("vg", [1, 2, 3])
     assert dataset.records[0]["file_name"] == str(picture)
+    with pytest.raises(InputError, match="first 5,000"):
+        load_dataset("vg150_train")
 
 
 def test_vg150_splits_count_only_images_with_relations(root):

@@ -180,6 +180,11 @@ def _builtin(root: Path, split: str) -> RelationDataset:
     file = _File(LAYOUT.find(root, *TABLE_FILES))
     validation, training = np.split(file.images(_TRAINING), [VALIDATION_IMAGES])
     images = {"train": training, "val": validation, "test": file.images(_TEST)}[split]
+    if not len(images):
+        raise InputError(
+            f"{file.path} has no images for vg150_{split}: the first {VALIDATION_IMAGES:,} of its "
+            "training part are for validation. Use the whole published file."
+        )
     return file.dataset(images, mark_unseen=split != "train")
 
 
