@@ -60,7 +60,11 @@ class Task:
 
     def _parts(self, source: Any) -> Iterator[Part]:
         source = [source] if isinstance(source, ImageRows) else source
-        if isinstance(source, list | tuple) and source and isinstance(source[0], ImageRows):
+        if (
+            isinstance(source, list | tuple)
+            and source
+            and all(isinstance(one, ImageRows) for one in source)
+        ):
             for image in source:
                 yield image.as_part(self.truth, self._given, self._thinning)
         else:

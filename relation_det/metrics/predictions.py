@@ -1,26 +1,23 @@
 """Prediction rows as columns, read a few rows at a time so that memory stays low."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import batched
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from relation_det.metrics.arrays import Array, corner_boxes, equal_lists, flatten, ranges, to_array
 from relation_det.metrics.box_conventions import even_sample, wrong_convention
 from relation_det.metrics.ground_truth import GroundTruth
+from relation_det.metrics.row_chunks import LONG_LIST, row_chunks
 from relation_det.metrics.schema import PredictionRow
 from relation_det.utils.errors import InputError
-from relation_det.utils.json_text import JsonText, json_text
+from relation_det.utils.json_text import JsonText, source_name
 from relation_det.utils.names import ids_by_name
 
-# Small enough for the parsed rows to stay in the processor's cache.
-CHUNK_BYTES = 2**18
-_LONG_LIST = 8  # from this length on, packing each list is faster than joining them first
-_BETWEEN_ROWS = re.compile(rb"\}\s*,\s*\{")
+CHUNKS_IN_A_PART = 8  # which makes the cost of each NumPy call on it small
 
 
 class Pairs(NamedTuple):
@@ -99,14 +96,21 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
 
 def json_parts(source: Any, truth: GroundTruth) -> Iterator[Part]:
     """From the path of a predictions file, or its loaded rows."""
-    text, first_row = json_text(source, "predictions"), 0
-    renumber = None
-    for rows in _chunks(text):
+    name, first_row = source_name(source, "predictions"), 0
+    for some in batched(_chunk_columns(source, truth, name), CHUNKS_IN_A_PART):
+        yield Part(columns := concatenate(some), name, first_row)
+        first_row += len(columns.pairs.image)
+
+
+def _chunk_columns(source: Any, truth: GroundTruth, name: str) -> Iterator[Predictions]:
+    renumber, first_row = None, 0
+    for rows in row_chunks(source):
         if any(map(attrgetter("predicate_names"), rows)):
             renumber = renumber or _Renumbering(truth)
             renumber(rows)
-        yield Part(_columns(rows, truth, text.name, first_row), text.name, first_row)
+        yield _columns(rows, truth, name, first_row)
         first_row += len(rows)
+        rows.clear()  # so that the next chunk reuses this one's memory
 
 
 def require_pixel_boxes(pairs: Pairs, truth: GroundTruth, name: str) -> None:
@@ -163,26 +167,6 @@ class _Renumbering:
                 ]
 
 
-def _chunks(text: JsonText) -> Iterator[list[PredictionRow]]:
-    if re.match(rb"\s*\{", text.data):
-        raise InputError(
-            f"{text.name}: holds an object, but predictions are one JSON list of rows. "
-            "Are the two files swapped, or is it one row a line?"
-        )
-    decode = msgspec.json.Decoder(list[PredictionRow], strict=False).decode
-    data, start, opening, count = memoryview(text.data), 0, b"", 0
-    try:
-        # A piece parses as a list only if it was cut between two rows, so a cut needs no proof.
-        while cut := _BETWEEN_ROWS.search(data, start + CHUNK_BYTES):
-            rows = decode(b"".join([opening, data[start : cut.start() + 1], b"]"]))
-            yield rows
-            start, opening, count = cut.end() - 1, b"[", count + len(rows)
-        yield decode(b"".join([opening, data[start:]]))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        # A fault, which this names by its place in the file; or a cut inside some extra field.
-        yield text.decode(list[PredictionRow])[count:]
-
-
 def _columns(
     rows: list[PredictionRow], truth: GroundTruth, name: str, first_row: int
 ) -> Predictions:
@@ -220,7 +204,7 @@ def _columns(
         to_array(lengths, "q"),
     )
     predicates = follow(flatten(ids, "q"), "predicate", "rel_categories", pairs.length)
-    is_dense = bool(rows) and lengths[0] >= _LONG_LIST and lengths.count(lengths[0]) == len(rows)
+    is_dense = bool(rows) and lengths[0] >= LONG_LIST and lengths.count(lengths[0]) == len(rows)
     own_scores = equal_lists(scores, lengths[0]) if is_dense else flatten(scores, "d")
     return Predictions(pairs, predicates.astype(np.int32), own_scores)
 

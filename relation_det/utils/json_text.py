@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -92,6 +93,12 @@ def json_text(source: Any, name: str = "input") -> JsonText:
             return JsonText(name, msgspec.json.encode(source, enc_hook=_as_list))
         except (TypeError, RecursionError) as error:
             raise InputError(f"{name}: {error}") from None
+    path = json_file(source)
+    return JsonText(str(path), path.read_bytes().removeprefix(codecs.BOM_UTF8))
+
+
+def json_file(source: str | os.PathLike) -> Path:
+    """Its path, once it is known to exist and to be within the limits."""
     path = user_path(source)
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
@@ -102,7 +109,7 @@ def json_text(source: Any, name: str = "input") -> JsonText:
             f"{path}: its {size / 2**30:.1f} GiB cannot be read in {memory / 2**30:.1f} GiB of "
             "memory. Split it, or use a larger machine."
         )
-    return JsonText(str(path), path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    return path
 
 
 def _as_list(value: Any) -> Any:

@@ -10,6 +10,7 @@ from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.testing import build_evaluators, score_model
 from relation_det.metrics import evaluate
 from relation_det.metrics.protocols import MODES
+from tests.data.builders import ag_object, write_action_genome, write_picture
 from tests.tiny import OFFLINE_NAMES, tiny_model
 
 GIVEN = "finetune/given_boxes_from_scratch"
@@ -51,3 +52,19 @@ def test_the_table_has_what_the_written_files_score(
         assert " ".join([row, setting, *cells]) in table
     if "sgcls" in rows:  # The model names the boxes, so it is not sure of them.
         assert all(row["subject"]["score"] < 1 for row in json.loads(files["sgcls"].read_text()))
+
+
+@pytest.mark.parametrize("config", ["quick/pst_tiny", "quick/dds_video_tiny", GIVEN])
+def test_given_boxes_never_put_action_genomes_person_second(tmp_path, config):
+    things = [ag_object(), ag_object("bag", (30.0, 6.0, 20.0, 30.0)), ag_object("book")]
+    objects = {f"A.mp4/{number}.png": things for number in range(3)}
+    for key in objects:
+        write_picture(tmp_path / "ag/frames" / key)
+    path = str(write_action_genome(tmp_path, objects))
+    settings = ["DATASETS.TEST", [path], "OUTPUT_DIR", str(tmp_path)]
+    settings += OFFLINE_NAMES * (config == GIVEN)
+    model = tiny_model(config, *settings, vocabulary=Vocabulary.of([load_dataset(path)]))
+    evaluators = build_evaluators(model.cfg, model, MODES)
+    score_model(model.cfg, model, evaluators)
+    assert evaluators[path]["predcls"].report["metrics"]["no/R@100"] == 100
+    assert "with/R@10" in evaluators[path]["sgcls"].report["metrics"]

@@ -61,6 +61,20 @@ def test_bad_row_far_into_a_file(command, path, value, cause):
         evaluate("vrd", truth, rows)
 
 
+def test_rows_that_list_every_predicate_may_be_followed_by_others(command):
+    truth = scene([RIDER], [RIDER])
+    truth["rel_categories"] = [{"id": id, "name": f"verb {id}"} for id in range(50)]
+    every = {"predicate_ids": [*range(50)], "predicate_scores": [0.5] + [0.25] * 49}
+    rows = [row(*RIDER) | every] * 3000
+    assert evaluate("vg", truth, [*rows, row(*RIDER, image=1)])["with/R@20"] == 100
+    for change, cause in (
+        ({"predicate_scores": [-1] * 50}, "logits"),
+        ({"predicate_scores": [1] * 49}, "length 49"),
+        ({"predicate_ids": [*range(1, 51)]}, "predicate 50"),
+    ):
+        assert_refused(command(truth, [*rows, rows[0] | change], protocol="vg"), "[3000]", cause)
+
+
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
@@ -143,7 +157,7 @@ def test_extra_fields_that_look_like_the_gap_between_rows(monkeypatch, extra):
     rows = perfect_rows(truth)[:8]
     expected = evaluate("vrd", truth, rows)
     rows[5]["note"] = extra
-    monkeypatch.setattr("relation_det.metrics.predictions.CHUNK_BYTES", 100)
+    monkeypatch.setattr("relation_det.metrics.row_chunks.CHUNK_BYTES", 100)
     assert evaluate("vrd", truth, rows) == expected
 
 

@@ -38,7 +38,7 @@ def test_agrees_with_plain_loops(protocol, mode, seed, ties, batch_size):
     with (
         patch("relation_det.metrics.thinning.MANY_TRIPLETS", 0),
         patch("relation_det.metrics.batches.BATCH_SIZE", batch_size),
-        patch("relation_det.metrics.predictions.CHUNK_BYTES", 50 * batch_size),
+        patch("relation_det.metrics.row_chunks.CHUNK_BYTES", 50 * batch_size),
     ):
         result = evaluate(protocol, truth, rows, mode)
     assert result == pytest.approx(plain_scorer.score(protocol, mode, truth, rows), abs=1e-9)
