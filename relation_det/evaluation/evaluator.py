@@ -2,7 +2,6 @@
 
 import logging
 import os
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -80,9 +79,7 @@ class RelationEvaluator(DatasetEvaluator):
             if relations is None or not relations.detections.are_distinct:
                 names = row_maker.vocabulary.thing_classes
                 relations = Relations.from_instances(output["relations"], names)
-                given = replace(relations.detections, are_distinct=self.mode != "sgdet")
-                relations = replace(relations, detections=given)
-            rows = row_maker.rows(relations, input["image_id"])
+            rows = row_maker.rows(relations, input["image_id"], given=self.mode != "sgdet")
             self._encoded_rows[int(input["image_id"])] = msgspec.json.encode(rows)[1:-1]
 
     def _first_picture(self, input: dict[str, Any], output: dict[str, Any]) -> RowMaker:

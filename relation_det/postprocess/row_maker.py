@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,21 +47,37 @@ class RowMaker:
         group_of = dict(zip(predicates.predicate_ids, predicates.predicate_groups, strict=False))
         self._groups = [group_of.get(id_) for id_ in self._predicates]
         self._scored = self._scored_triplets(dataset)
+        # Given boxes are related both ways, but Action Genome's pairs all have the person first.
+        self._only_subject = None
+        if dataset and dataset.reversed_predicates:
+            subjects = {dataset.thing_ids[triplet[0]] for triplet in types_in(dataset.records)}
+            self._only_subject = subjects.pop() if len(subjects) == 1 else None
         # A benchmark's ids are fixed. Others shift when an export or a conversion gains a class.
         self._named = given if dataset is None else not dataset.is_benchmark
 
     def rows(
-        self, relations: Relations, image_id: int, only_ranked: bool = False
+        self, relations: Relations, image_id: int, only_ranked: bool = False, given: bool = False
     ) -> list[PredictionRow]:
         """`only_ranked` is for frames sampled from a video, which no ground truth numbers."""
         ids = self._thing_ids(tuple(relations.detections.class_names)), self._predicates
         scored = () if only_ranked else self._scored
-        rows = prediction_rows(relations, image_id, *ids, self._groups, scored)
+        if self._only_subject is not None and relations.detections.are_distinct:
+            relations = self._with_that_subject(relations, ids[0])
+        rows = prediction_rows(relations, image_id, *ids, self._groups, scored, given)
         for row in rows if self._named else ():
             row.predicate_names = [self.predicates[id_] for id_ in row.predicate_ids]
             for entity in row.subject, row.object:
                 entity.category_name = self.things[entity.category_id]
         return rows
+
+    def _with_that_subject(self, relations: Relations, ids: list[int | None]) -> Relations:
+        is_subject = np.array([id_ == self._only_subject for id_ in ids], bool)
+        kept = is_subject[relations.detections.labels[relations.pairs[:, 0]]]
+        return replace(
+            relations,
+            pairs=relations.pairs[kept],
+            predicate_scores=relations.predicate_scores[kept],
+        )
 
     def _thing_ids(self, names: tuple[str, ...]) -> list[int | None]:
         if names not in self._ids_of_names:

@@ -30,6 +30,7 @@ def prediction_rows(
     predicate_ids: Sequence[int | None],
     predicate_groups: Sequence[str | None] = (),
     scored_triplets: Sequence[tuple[int, int, int]] | Array | None = (),
+    given: bool = False,
 ) -> list[PredictionRow]:
     """Rows that score exactly as all of a model's triplets would.
 
@@ -41,6 +42,7 @@ def prediction_rows(
         thing_ids, predicate_ids: the id to write for each class; None drops it.
         predicate_groups: the group of each of the model's predicates, if they have groups.
         scored_triplets: the (subject, predicate, object) ids that an AP protocol scores; None: all.
+        given: the boxes were given, even if the detections are not distinct.
     """
     if not len(relations):
         return []
@@ -57,7 +59,7 @@ def prediction_rows(
     groups = Groups.named(predicate_groups or [None] * len(predicate_ids))
     pair_scores = subjects.scores * objects.scores
     is_kept = _could_be_ranked(row, predicate, own_score, pair_scores, groups)
-    if relations.detections.are_distinct:
+    if given or relations.detections.are_distinct:
         # Predicate detection may ask for any pair, and PredCls ignores the boxes' scores.
         is_kept |= graph_constraint(row, predicate, own_score, groups)
         if (pair_scores != 1).any():
