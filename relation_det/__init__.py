@@ -14,7 +14,7 @@ _PUBLIC_NAMES = {
     "SceneGraph": "postprocess.graph",
     "add_relation_config": "registration",
     "build_optimizer": "engine.default_trainer",
-    "config_from_checkpoint": "weights.sources",
+    "config_from_checkpoint": "modeling.loading",
     "draw_relations": "visualization.on_visualizer",
     "prepare_training": "engine.default_trainer",
     "register_relation_dataset": "data.catalog",

@@ -13,6 +13,7 @@ from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.optimizer import build_adamw
 from relation_det.engine.preflight import (
     check_device,
+    check_freezing,
     check_queries,
     check_test_sets,
     load_training_sets,
@@ -38,6 +39,7 @@ def prepare_training(cfg: CfgNode, model: RelationModel) -> None:
     off on a CPU, where Detectron2 has none.
     """
     refuse_unused(cfg, OF_OUR_TRAINER)
+    check_freezing(cfg)
     check_device(cfg)
     datasets = load_training_sets(cfg)
     vocabulary = Vocabulary.of(datasets)
@@ -46,13 +48,21 @@ def prepare_training(cfg: CfgNode, model: RelationModel) -> None:
         settle_schedule(cfg, vocabulary, sum(len(dataset.records) for dataset in datasets))
         cfg.SOLVER.AMP.ENABLED &= model.device.type == "cuda"
     if model.vocabulary != vocabulary:
-        source = model.source
-        vars(model).update(vars(build_relation_model(cfg, vocabulary)))
-        if source is not None:
-            initialize(model, source)
+        _rebuild(model, build_relation_model(cfg, vocabulary))
     check_queries(cfg, datasets, model.criterion.targets)
     model.provenance |= Provenance.of(datasets)
     model.calibration = {}
+
+
+def _rebuild(model: RelationModel, fresh: RelationModel) -> None:
+    """What the caller has frozen or loaded stays so."""
+    learns = {name: one.requires_grad for name, one in model.named_parameters()}
+    for name, parameter in fresh.named_parameters():
+        parameter.requires_grad_(learns.get(name, parameter.requires_grad))
+    if model.source is not None:
+        initialize(fresh, model.source)
+        fresh.source = model.source
+    vars(model).update(vars(fresh))
 
 
 @contextmanager

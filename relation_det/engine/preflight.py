@@ -29,6 +29,7 @@ def _classes(source: RelationDataset | Vocabulary) -> tuple[list[str], list[str]
 def check_settings(cfg: CfgNode) -> None:
     """Our trainer honours each key, or says that it cannot."""
     refuse_unused(cfg, OF_OTHER_OPTIMIZERS | OF_DEFAULT_TRAINER)
+    check_freezing(cfg)
     if cfg.MODEL.BACKBONE.NAME != "build_frozen_trunk":
         return
     shipped, inputs = load_config(packaged_config("finetune/pst_R_50.yaml")), cfg.INPUT
@@ -42,6 +43,15 @@ def check_settings(cfg: CfgNode) -> None:
             f"{key} would have no effect: a frozen backbone sees each photo once, at "
             "INPUT.MIN_SIZE_TEST and MAX_SIZE_TEST. MODEL.RELATION.TRUNK sets the augmentation."
         )
+
+
+def check_freezing(cfg: CfgNode) -> None:
+    name, keys = cfg.MODEL.BACKBONE.NAME, cfg.MODEL.RELATION
+    is_random = name == "build_timm_backbone" and not keys.TIMM.PRETRAINED
+    if name == "build_frozen_trunk":
+        refuse_unused(cfg, {"MODEL.BACKBONE.FREEZE_AT": "This backbone is all frozen"})
+    elif (is_random or name == "build_small_backbone") and cfg.MODEL.BACKBONE.FREEZE_AT:
+        refuse_unused(cfg, {"MODEL.BACKBONE.FREEZE_AT": "This backbone learns from scratch"})
 
 
 def check_device(cfg: CfgNode) -> None:

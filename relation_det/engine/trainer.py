@@ -14,7 +14,6 @@ from detectron2.engine import DefaultTrainer, HookBase, TrainerBase, default_wri
 from detectron2.solver import build_lr_scheduler
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
-from detectron2.utils.file_io import PathManager
 
 from relation_det.config.files import restore_config
 from relation_det.data.catalog import load_dataset
@@ -137,7 +136,6 @@ class RelationTrainer(TrainerBase):
     def build_hooks(self) -> list[HookBase]:
         if not comm.is_main_process():
             return []
-        PathManager.set_logging(False)  # iopath's telemetry hook fails, and prints a traceback
         writers = default_writers(str(self.folder.path), self.max_iter)
         return [hooks.IterationTimer(), hooks.PeriodicWriter(writers, self.log_period)]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from detectron2.checkpoint import DetectionCheckpointer
+from detectron2.utils.file_io import PathManager
 
 from relation_det.data.catalog import load_dataset
 from relation_det.modeling.loading import load_trained
@@ -31,13 +32,10 @@ def _load(
     if not isinstance(model, RelationModel):
         return _stock_load(self, path, checkpointables)
     path = str(path or "")
-    is_run = path.endswith(".pth") and Path(path).is_file()
-    rest = read_contents(path) if is_run else {}
-    rest = {key: value for key, value in rest.items() if key != "model" and "model" in rest}
-    resumed = [key for key in checkpointables or self.checkpointables if key in rest]
-    resumed *= checkpointables is None or bool(checkpointables)
-    if not resumed and "training" in rest and checkpointables is None and self.checkpointables:
-        raise InputError(f"{path}: only `relation-det train --resume` can go on with this run.")
+    contents = read_contents(path) if path.endswith(".pth") and Path(path).is_file() else {}
+    rest = contents if contents.pop("model", None) else {}  # or it holds nothing but weights
+    wanted = self.checkpointables if checkpointables is None else checkpointables
+    resumed = [key for key in wanted if key in rest]
     if path and (resumed or not _is_starting(model, path)):
         load_trained(model, read_trained(path), path)
     else:
@@ -66,3 +64,4 @@ def _refuse_leaks(model: RelationModel) -> None:
 
 
 DetectionCheckpointer.load = _load
+PathManager.set_logging(False)  # iopath's telemetry hook fails, and prints a traceback

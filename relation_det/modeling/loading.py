@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from detectron2.config import CfgNode
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -47,14 +48,24 @@ def load_trained(model: RelationModel, checkpoint: Checkpoint, source: str) -> N
     model.calibration = checkpoint.calibration
 
 
+def config_from_checkpoint(weights: str | os.PathLike) -> CfgNode:
+    """The config that a model was trained with, with MODEL.WEIGHTS naming that model."""
+    return _config_of(read_trained(weights), weights)
+
+
+def _config_of(checkpoint: Checkpoint, weights: str | os.PathLike) -> CfgNode:
+    cfg = restore_config(checkpoint.config, str(weights))
+    cfg.MODEL.WEIGHTS = str(weights)
+    return cfg
+
+
 def load_model(
     weights: str | os.PathLike | None = None, device: str | None = None
 ) -> RelationModel:
     """In eval mode, from our .pth or .safetensors file or QPIC's. None is the starter model."""
     weights = STARTER if weights is None else weights
     checkpoint = read_trained(weights)
-    cfg = restore_config(checkpoint.config, str(weights))
-    cfg.MODEL.WEIGHTS = str(weights)
+    cfg = _config_of(checkpoint, weights)
     cfg.MODEL.DEVICE = str(device or cfg.MODEL.DEVICE)
     with _WithoutRandomWeights():
         model = build_relation_model(cfg, checkpoint.vocabulary)

@@ -2,10 +2,8 @@
 
 import os
 
-from detectron2.config import CfgNode
 from torch import Tensor
 
-from relation_det.config.files import restore_config
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import user_path
@@ -45,13 +43,6 @@ def read_trained(source: str | os.PathLike) -> Checkpoint:
     if not isinstance(stored, Checkpoint):
         raise InputError(f"{source}: is not a checkpoint of relation_det, DETR or QPIC.")
     return stored
-
-
-def config_from_checkpoint(weights: str | os.PathLike) -> CfgNode:
-    """The config that a model was trained with, with MODEL.WEIGHTS naming that model."""
-    cfg = restore_config(read_trained(weights).config, str(weights))
-    cfg.MODEL.WEIGHTS = str(weights)
-    return cfg
 
 
 def stored_vocabulary(source: str) -> Vocabulary | None:

@@ -266,3 +266,16 @@ def test_the_python_of_the_docs_page(run, drawn, photo, tmp_path, monkeypatch):
     assert read_picture("drawn.png").shape == read_picture(photo).shape
     assert len(names["outputs"]["instances"]) == len(names["outputs"]["graph"].entities)
     assert names["model"].network.decoder.queries.position.shape[1] == 50
+
+
+def test_new_classes_keep_what_was_frozen_and_loaded(drawn, tmp_path):
+    earlier = tiny_model("quick/pst_tiny")
+    weights = str(save_model(earlier, tmp_path / "earlier.pth"))
+    cfg = stock_config("quick/pst_tiny", drawn, tmp_path, "MODEL.WEIGHTS", weights)
+    model = build_model(cfg)
+    DetectionCheckpointer(model).load(weights)
+    model.backbone.requires_grad_(False)
+    optimizer = Trainer.build_optimizer(cfg, model)
+    assert model.vocabulary.thing_classes == load_dataset(drawn).thing_classes
+    assert set(optimizer.parameters) == set(model.parameters()) - set(model.backbone.parameters())
+    torch.testing.assert_close(model.backbone.state_dict(), earlier.backbone.cpu().state_dict())
