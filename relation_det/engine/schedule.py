@@ -29,7 +29,7 @@ def settle_schedule(
                 "the schedule is empty. Set SOLVER.MAX_ITER or MODEL.RELATION.TRAIN.EPOCHS."
             )
         keys, steps_per_epoch = cfg.MODEL.RELATION.TRAIN, pictures / solver.IMS_PER_BATCH
-        least = max(keys.LEAST_STEPS, _steps_for_new_predicates(cfg, vocabulary, pictures, resumed))
+        least = max(keys.LEAST_STEPS, steps_for_new_predicates(cfg, vocabulary, pictures, resumed))
         solver.MAX_ITER = max(math.ceil(epochs * steps_per_epoch), least)
         drops = [math.ceil(epoch * steps_per_epoch) for epoch in keys.LR_DROP_EPOCHS]
         solver.STEPS = solver.STEPS or drops
@@ -37,7 +37,7 @@ def settle_schedule(
     solver.STEPS = tuple(sorted({step for step in solver.STEPS if 0 < step < solver.MAX_ITER}))
 
 
-def _steps_for_new_predicates(
+def steps_for_new_predicates(
     cfg: CfgNode, vocabulary: Vocabulary, pictures: int, resumed: Checkpoint | None
 ) -> int:
     """A given-box model needs long for a new predicate, but overfits on those that it knows."""

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from relation_det.data.catalog import load_dataset
 from relation_det.data.without_photos import with_labels_alone
-from relation_det.engine.optimizer import steps_for_new_predicates
+from relation_det.engine.schedule import steps_for_new_predicates
 from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.modeling.pretrained import initialize
 from relation_det.utils.names import predicates_by_name
