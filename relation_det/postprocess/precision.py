@@ -99,10 +99,8 @@ def fit_curves(tallies: Sequence[Tally]) -> PrecisionCurves | None:
     own = [name for name in names if counts[predicate_key(name)] >= LABELS_FOR_OWN_CURVE]
     groups = [*(predicates == name for name in own), ~np.isin(predicates, own)]
     curves = [_fit_curve(scores[group], hits[group]) for group in groups]
-    if (
-        len(labels) - sum(counts[key] for key in set(map(predicate_key, own)))
-        < LABELS_FOR_OWN_CURVE
-    ):
+    pooled_labels = sum(count for count in counts.values() if count < LABELS_FOR_OWN_CURVE)
+    if pooled_labels < LABELS_FOR_OWN_CURVE:
         curves[-1] = _fit_curve(scores, hits)
 
     steps = np.zeros(len(scores), int)
@@ -128,11 +126,13 @@ def _fit_curve(scores: np.ndarray, hits: np.ndarray) -> Curve:
     # No threshold parts equal scores, and none gains from lying below the last hit.
     ends = np.flatnonzero(np.diff(scores, append=-1))
     ends = ends[np.diff(right[ends], prepend=0) > 0]
-    scores, right, kept = scores[ends], right[ends], ends + 1
+    halfway_to_next = (scores + np.append(scores[1:], 0)) / 2
+    thresholds, right, kept = halfway_to_next[ends], right[ends], ends + 1
     reached, curve = right / np.maximum(kept, LEAST_SAMPLE), []
     for precision in np.arange(1, STEPS + 1) / STEPS:
+        if not (reached >= precision).any():
+            break
         # Good relations could carry a tail of bad ones. It ends where under half as many are right.
         gains = np.where(reached >= precision, right - kept * precision / 2, -np.inf)
-        if (reached >= precision).any():
-            curve.append(scores[gains.argmax()])
+        curve.append(thresholds[gains.argmax()])
     return np.maximum.accumulate(curve).tolist()

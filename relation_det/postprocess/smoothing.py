@@ -8,6 +8,7 @@ from relation_det.postprocess.graph import Entity, Relation, SceneGraph
 
 _CONFIRMED_AFTER_STEPS = 0.499
 _FIRST_FRAMES = 2  # which have too little past to be judged by
+_FAR_APART_SECONDS = 1.0  # a real thing may then be in one frame alone
 
 
 @dataclass
@@ -50,17 +51,20 @@ class Smoother:
 
     def update(self, graph: SceneGraph, boxes_are_given: bool = False) -> SceneGraph:
         """Given boxes stay exactly as they are, and only their relations are smoothed."""
-        now = self._clock.advance(graph.time)
-        is_start = self._clock.frames <= _FIRST_FRAMES
+        clock, before = self._clock, self._clock.seconds
+        now = clock.advance(graph.time)
+        all_at_once = clock.frames <= _FIRST_FRAMES or clock.seconds - before > _FAR_APART_SECONDS
         entities = list(graph.entities)
         if not boxes_are_given:
-            entities = self._entities.update({e.id: e for e in entities}, now, lambda _: is_start)
+            entities = self._entities.update(
+                {e.id: e for e in entities}, now, lambda _: all_at_once
+            )
         by_id = {entity.id: entity for entity in entities}
         arrived, self._shown = by_id.keys() - self._shown, set(by_id)
 
         def shows_at_once(relation: Relation) -> bool:
             """Or someone who walks in with a helmet would be without it for a frame."""
-            return is_start or not arrived.isdisjoint((relation.subject.id, relation.object.id))
+            return all_at_once or not arrived.isdisjoint((relation.subject.id, relation.object.id))
 
         seen: dict = {(r.subject.id, r.predicate, r.object.id): r for r in graph}
         relations = [

@@ -48,6 +48,7 @@ def test_a_good_model_gets_no_tail_of_wrong_relations():
     curves = fit_curves([good] * 50 + [Tally(["on"], [0.01], [True], ["on"])])
     assert (curves.best, curves.precision("on", 0.8)) == (1, 1)
     assert curves.precision("on", 0.1) < 0.05
+    assert curves.precision("on", 0.6) == 1  # nothing was wrong there
 
 
 def test_a_lucky_few_promise_nothing():

@@ -106,6 +106,10 @@ def test_blips_go_and_short_gaps_are_bridged(seen, shown):
     assert spelt(smoothed(seen)) == shown
 
 
+def test_frames_that_are_far_apart_need_no_second_one():
+    assert spelt(smoothed("---W--", fps=0.5)) == "---W--"
+
+
 def test_given_boxes_are_never_held_back_or_added_to():
     graphs = smoothed("---WWpWhW-", given=True)
     assert spelt(graphs) == "---WWpWwW-"

@@ -19,6 +19,7 @@ from relation_det.demo.run import show_starter
 from relation_det.inference.alerts import find_alerts
 from relation_det.metrics import evaluate
 from relation_det.weights.starter import CURVES, ORIGIN, TRAINED_PARTS
+from tests.inference.scenes import write_video
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +41,9 @@ def test_its_curves_were_measured_with_its_weights():
 def test_a_bare_head_is_one_alert(detr, shared):
     """She is in view from 2.4 to 15.2 s, and he from 19 s."""
     graphs = Predictor(fps=0.5)(shared / "data/video/one-by-one-person-detection.mp4")
-    assert [sum(one.name == "person" for one in graph.entities) for graph in graphs[3:8]] == [1] * 5
+    assert [sum(one.name == "person" for one in graph.entities) for graph in graphs[2:8]] == [1] * 6
     [alert] = find_alerts(graphs, "person not wear helmet")
-    assert (alert.start, alert.end) == (6, 14)
+    assert (alert.start, alert.end) == (4, 14)
 
 
 def test_it_sees_what_a_person_wears(starter):
@@ -122,12 +123,14 @@ def test_only_its_given_box_model_has_seen_vrds_training_labels(starter, tmp_pat
         starter.runtime(for_boxes=True).model.provenance.is_training_set("mine", dataset)
 
 
-@pytest.mark.parametrize("page", ["boxes.md", "architecture.md"])
+@pytest.mark.parametrize("page", ["boxes.md", "architecture.md", "alerts.md"])
 def test_the_python_in_its_docs_runs(detr, page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("photo.jpg").symlink_to(PORTRAIT)
+    write_video("clip.mp4", [read_picture(PORTRAIT)])
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert re.search(
-        "<worker 17, (wear|has), hard hat 4>|<sky 1, above, grass 2>", capsys.readouterr().out
+        "<worker 17, (wear|has), hard hat 4>|<sky 1, above, grass 2>|<person 1, not wear, helmet>",
+        capsys.readouterr().out,
     )

@@ -156,12 +156,14 @@ def test_the_tutorial_leads_from_an_export_to_a_report_and_back():
         if command[0] == "train":  # a small model in the place of one that needs a download
             assert (ROOT / command[2]).is_file()
             command = [*command[:2], "configs/quick/pst_tiny.yaml", *command[3:], *BRIEF_TRAINING]
-        assert main(command) == 0
+        assert main([word.replace("person not wears helmet", rule) for word in command]) == 0
 
+    rule = "circle not tied to square"
     steps = commands("tutorial.md")
     for command in steps:
         run(command)
     assert Path("checked/inspection.html").exists()
+    assert Path("alerts/alerts.csv").exists()
     assert '"outcome"' in Path("report/page/1.js").read_text()
 
     [suggested] = json.loads(Path("suggested/label_studio.json").read_bytes())

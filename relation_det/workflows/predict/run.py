@@ -115,12 +115,8 @@ def predict(
                     picture = each.frame.rgb, each.frame.detections
                     submit(results.add, each, predictor.attention(*picture) if wants_maps else None)
         except BaseException:
-            done = summary.photos + summary.frames
-            note(
-                f"Stopped early, after {done} of {total} frames."
-                if total
-                else f"Stopped after {done} frames."
-            )
+            done = f"{summary.photos + summary.frames}{f' of {total}' * bool(total)} frames"
+            note(f"Stopped{' early,' * (not inputs.is_live)} after {done}.")
             raise
     return summary
 
