@@ -141,11 +141,9 @@ class _Board:
     def place_along(self, text: str, curve: np.ndarray) -> Label | None:
         """Put a label on the freest stretch of an arrow, near its middle."""
         stops = curve[(len(curve) * np.array([0.5, 0.4, 0.6, 0.3, 0.7, 0.2])).astype(int)]
-        size = label_size(text, self.text_size)
-        cells = [
-            self._cells(Label(text, *(stop - np.divide(size, 2)).astype(int), *size, stop), 0)
-            for stop in stops
-        ]
+        width, height = label_size(text, self.text_size)
+        corners = (stops - [width / 2, height / 2]).astype(int).tolist()
+        cells = [self._cells(Label(text, x, y, width, height, stops[0]), 0) for x, y in corners]
         covered = [self._taken[some].sum() + self._busy[some].sum() for some in cells]
         return self.place(text, stops[(covered + np.arange(len(stops))).argmin()])
 

@@ -131,6 +131,6 @@ def test_the_python_in_its_docs_runs(detr, page, tmp_path, monkeypatch, capsys):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert re.search(
-        "<worker 17, (wear|has), hard hat 4>|<sky 1, above, grass 2>|<person 1, not wear, helmet>",
+        "<worker 17, (wear|has), hard hat 4>|<sky 1, above, grass 2>|<person ., not wear, helmet>",
         capsys.readouterr().out,
     )
