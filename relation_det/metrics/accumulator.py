@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
+from itertools import batched
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,7 +12,10 @@ from relation_det.metrics.analysis import Details
 from relation_det.metrics.evaluation import Task, metrics_of
 from relation_det.metrics.ground_truth import require_scorable
 from relation_det.metrics.predictions import Predictions, concatenate, require_pixel_boxes
+from relation_det.metrics.recall import RecallProtocol
 from relation_det.utils.errors import InputError
+
+_PARTS_AT_A_TIME, _SAMPLED_PARTS = 100, 500
 
 
 class Accumulator:
@@ -34,7 +38,8 @@ class Accumulator:
     def add(self, rows: Any) -> None:
         """Add all prediction rows of one or more images: a list of rows, or of `ImageRows`."""
         parts = list(self._task.parts(rows))
-        images = np.concatenate([part.pairs.image for part in parts])
+        part = concatenate(parts) if len(parts) > 1 else parts[0]
+        images = part.pairs.image
         if len(repeated := images[self._is_added[images]]):
             image = repeated[0]
             raise InputError(
@@ -42,7 +47,7 @@ class Accumulator:
                 "one call, and call reset() between epochs."
             )
         self._is_added[images] = True
-        self._parts += parts
+        self._parts.append(part)
 
     def merge(self, other: "Accumulator") -> None:
         """Add the other's images. One that both hold, as when a sampler pads, counts once."""
@@ -62,7 +67,15 @@ class Accumulator:
 
     def compute(self) -> dict[str, float]:
         """What `evaluate` gives for the rows so far. Images never added count as missed."""
-        return metrics_of(self._task.score(self._predictions()))
+        rules = self._task.rules
+        if not isinstance(rules, RecallProtocol) or rules.gives_pairs:
+            return metrics_of(self._task.score(self._predictions()))
+        # A recall is settled image by image, which spares a copy of everything.
+        parts = sorted(self._parts, key=lambda part: part.pairs.image[:1].tolist())
+        sample = concatenate(parts[:: len(parts) // _SAMPLED_PARTS + 1])
+        require_pixel_boxes(sample.pairs, self._truth, "predictions")
+        groups = map(concatenate, batched(parts, _PARTS_AT_A_TIME))
+        return metrics_of(rules.score_parts(self._truth, groups))
 
     def report(self) -> dict[str, Any]:
         """What `analyze` gives for the rows so far."""

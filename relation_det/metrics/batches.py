@@ -44,11 +44,15 @@ class Batch:
         return self.truth.type_of(subject, self.predicate, object)
 
 
-def batches(truth: GroundTruth, predictions: Predictions) -> Iterator[Batch]:
+def batches(truth: GroundTruth, predictions: Predictions, trim: bool = False) -> Iterator[Batch]:
+    """With `trim`, only from the first image that has rows to the last."""
     pairs, count = predictions.pairs, len(truth.image_ids)
     load = np.bincount(pairs.image, pairs.length + 1, count)
     load = load + np.bincount(truth.relations.image, minlength=count)
     edges = [0, *(np.flatnonzero(np.diff(np.cumsum(load) // BATCH_SIZE)) + 1).tolist(), count]
+    if trim:
+        first, last = pairs.image.min(initial=count), pairs.image.max(initial=-1) + 1
+        edges = sorted({min(max(edge, first), last) for edge in edges})
     by_image = np.argsort(pairs.image, kind="stable")
     first_row = np.concatenate([[0], np.cumsum(np.bincount(pairs.image, minlength=count))])
     starts = predictions.starts()

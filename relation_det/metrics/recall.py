@@ -1,6 +1,6 @@
 """Protocols that count the relations found among each image's best K triplets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,12 +32,16 @@ class RecallProtocol:
     gives_pairs: bool = False
 
     def score(self, truth: GroundTruth, predictions: Predictions) -> "Recalls":
+        return self.score_parts(truth, [predictions])
+
+    def score_parts(self, truth: GroundTruth, parts: Iterable[Predictions]) -> "Recalls":
+        """All of an image's rows must be in one part."""
         hit_ranks = {
             name: np.full(len(truth.relations.id), MAX_RANK, np.uint8)
             for constraint in self.constraints
             for name in constraint.criteria
         }
-        for batch in batches(truth, predictions):
+        for batch in (batch for part in parts for batch in batches(truth, part, trim=True)):
             same_classes = SameClasses(batch)
             for selection, criteria in self.constraints:
                 is_selected = _selected(batch, selection)

@@ -85,7 +85,8 @@ def test_split_across_ranks_does_not_matter(protocol, mode, seed, ranks):
             part.add([row for row in rows if row["image_id"] == image["id"]])
     for part in parts[1:]:
         parts[0].merge(pickle.loads(pickle.dumps(part)))
-    assert parts[0].compute() == evaluate(protocol, truth, rows, mode)
+    with patch("relation_det.metrics.accumulator._PARTS_AT_A_TIME", 2):
+        assert parts[0].compute() == evaluate(protocol, truth, rows, mode)
 
 
 def test_accumulator_takes_arrays_and_refuses_to_count_twice():
