@@ -26,7 +26,7 @@ def beside_the_stored_files(tmp_path, monkeypatch):
 
 
 def test_commands_print_what_is_shown(beside_the_stored_files, capsys):
-    for example in examples("evaluation.md", "console") + examples("precision.md", "console"):
+    for example in examples("evaluation.md", "console") + examples("precision_recall.md", "console"):
         command, shown = example.split("\n", 1)
         assert main(command.split()[2:]) == 0
         assert shown in capsys.readouterr().out
@@ -34,7 +34,7 @@ def test_commands_print_what_is_shown(beside_the_stored_files, capsys):
 
 def test_python_examples_hold(beside_the_stored_files):
     exec("\n".join(examples("evaluation.md", "python")), {})
-    exec(*examples("precision.md", "python"), {})
+    exec(*examples("precision_recall.md", "python"), {})
 
 
 def test_the_examples_of_the_formats_fit_each_other():
