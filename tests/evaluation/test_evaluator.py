@@ -8,7 +8,7 @@ import torch
 from detectron2.structures import Boxes, Instances
 
 from relation_det.evaluation import RelationEvaluator
-from relation_det.metrics import PROTOCOLS, InputError, evaluate
+from relation_det.metrics import PROTOCOLS, InputError, analyze, evaluate
 from relation_det.postprocess.rows import prediction_rows
 from relation_det.structures import Relations
 from relation_det.utils.names import ids_by_name
@@ -84,6 +84,18 @@ def test_the_written_file_scores_as_all_the_models_triplets_do(tmp_path, protoco
     result = run(RelationEvaluator(path, tmp_path / "out", protocol), truth, rows)
     assert result == {protocol: evaluate(protocol, path, tmp_path / "out" / "predictions.json")}
     assert result[protocol] == pytest.approx(evaluate(protocol, truth, rows))
+
+
+def test_the_report_is_that_of_the_written_file(tmp_path):
+    truth, rows = random_case(6, ties=False, mode="sgcls")
+    for table in "categories", "rel_categories":
+        truth[table].sort(key=lambda entry: entry["id"])
+    path, options = saved(truth, tmp_path), {"mode": "sgcls", "explain": True, "bootstrap": 20}
+    evaluator = RelationEvaluator(path, tmp_path, "vg", **options)
+    run(evaluator, truth, rows)
+    expected = analyze("vg", path, tmp_path / "predictions.json", precision=True, **options)
+    assert evaluator.report == expected
+    assert {"intervals", "failures", "false_positives"} < expected.keys()
 
 
 def test_a_dense_output_becomes_a_few_hundred_triplets():

@@ -26,7 +26,8 @@ def beside_the_stored_files(tmp_path, monkeypatch):
 
 
 def test_commands_print_what_is_shown(beside_the_stored_files, capsys):
-    for example in examples("evaluation.md", "console") + examples("precision_recall.md", "console"):
+    pages = "evaluation.md", "precision_recall.md"
+    for example in (one for page in pages for one in examples(page, "console")):
         command, shown = example.split("\n", 1)
         assert main(command.split()[2:]) == 0
         assert shown in capsys.readouterr().out
