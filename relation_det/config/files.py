@@ -140,7 +140,8 @@ def _declared(section: Mapping[str, Any], name: str) -> str:
 
 def _look_up(cfg: CfgNode, key: str, source: str) -> tuple[list[str], Any]:
     """The key's parts as they are declared, and its value now: None in a section open to any."""
-    names, node = [], cfg
+    names: list[str] = []
+    node = cfg
     for part in key.split("."):
         is_section = isinstance(node, CfgNode)
         name = _declared(node, part) if is_section else part

@@ -36,7 +36,7 @@ class ClippedAdamW(torch.optim.AdamW):
     def parameters(self) -> list[Tensor]:
         return [one for group in self.param_groups for one in group["params"]]
 
-    def step(self, closure: Callable[[], float] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], float] | None = None) -> Any:
         loss = closure() if closure else None
         parameters = self.parameters
         self.norm = nn.utils.clip_grad_norm_(
@@ -95,7 +95,7 @@ def restore_optimizer(
 
 def _order_in_format_1(checkpoint: Checkpoint, before: CfgNode, names: list[str]) -> list[str]:
     """That of the weights, grouped by their factor of the rate, with the main group first."""
-    groups = defaultdict(list, {1.0: []})
+    groups: dict[float, list[str]] = defaultdict(list, {1.0: []})
     for name in filter(set(names).__contains__, checkpoint.weights):
         groups[_rate_factor(before, name)].append(name)
     return [name for group in groups.values() for name in group]

@@ -157,12 +157,16 @@ def read_contents(path: str | os.PathLike) -> dict[str, Any]:
     if not isinstance(contents, dict):
         raise InputError(f"{path}: holds a {type(contents).__name__}, not a checkpoint.")
     weights = contents.get("model", contents)
-    match getattr(weights, "_metadata", None):
-        case {"": {**own}} if (
-            isinstance(own.get(HEADER_KEY), dict) and "format_version" not in contents
-        ):
-            return (contents if "model" in contents else {"model": weights}) | own[HEADER_KEY]
+    header = _header_in(getattr(weights, "_metadata", None))
+    if header and "format_version" not in contents:
+        return (contents if "model" in contents else {"model": weights}) | header
     return contents
+
+
+def _header_in(metadata: Any) -> dict[str, Any]:
+    for key in ("", HEADER_KEY):
+        metadata = metadata.get(key) if isinstance(metadata, dict) else None
+    return metadata if isinstance(metadata, dict) else {}
 
 
 def tensors_of(contents: Mapping[str, Any], source: str) -> dict[str, Tensor]:
