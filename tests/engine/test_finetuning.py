@@ -10,6 +10,7 @@ from transformers import Dinov2Model
 from relation_det import Predictor
 from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
+from relation_det.data.dataset import RelationDataset
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper
@@ -92,7 +93,9 @@ def test_features_boxes_and_detections_are_augmented_alike(tmp_path, seed):
     detections = from_corners(torch.tensor([box]) / torch.tensor([64, 48] * 2))
     frozen = FrozenOutput(features, DetrOutput(detections, torch.zeros(1, 92), torch.zeros(1, 256)))
     cfg = config("dds", tmp_path, "MODEL.RELATION.TRUNK.CHANNEL_DROPOUT", 0)
-    mapper = FeatureMapper(cfg, lambda record: frozen, vocabulary=VOCABULARY)
+    mapper = FeatureMapper(
+        cfg, lambda record: frozen, [RelationDataset([], ["a"], ["on"], [1], [1])]
+    )
     annotations = [{"bbox": box, "bbox_mode": 0, "category_id": 0}]
     np.random.seed(seed)
     sample = mapper({"width": 64, "height": 48, "annotations": annotations, "relations": []})
@@ -144,7 +147,11 @@ def test_a_detection_that_the_crop_removes_has_no_score(tmp_path, monkeypatch):
     boxes, logits = torch.tensor([[0.1, 0.1, 0.1, 0.1], [0.7, 0.7, 0.2, 0.2]]), torch.zeros(2, 92)
     logits[:, 1] = torch.tensor([9.0, 5.0])
     frozen = FrozenOutput(torch.zeros(1, 20, 20), DetrOutput(boxes, logits, torch.zeros(2, 256)))
-    mapper = FeatureMapper(config("dds", tmp_path), lambda record: frozen, vocabulary=VOCABULARY)
+    mapper = FeatureMapper(
+        config("dds", tmp_path),
+        lambda record: frozen,
+        [RelationDataset([], ["a"], ["on"], [1], [1])],
+    )
     monkeypatch.setattr(mapper, "_random_crop", lambda grid: (grid // 2, grid // 2))
     cropped = mapper({"width": 64, "height": 64, "annotations": [], "relations": []})["frozen"]
     scores = cropped.detr.logits.softmax(-1)[:, :-1].amax(-1)
