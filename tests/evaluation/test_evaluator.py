@@ -7,11 +7,14 @@ import pytest
 import torch
 from detectron2.structures import Boxes, Instances
 
+from relation_det.data.catalog import load_dataset
+from relation_det.data.writer import to_scene_graph
 from relation_det.evaluation import RelationEvaluator
 from relation_det.metrics import PROTOCOLS, InputError, analyze, evaluate
 from relation_det.postprocess.rows import prediction_rows
 from relation_det.structures import Relations
 from relation_det.utils.names import ids_by_name
+from tests.metrics.plain_scorer import on_given_boxes
 from tests.metrics.scenes import (
     GOLDEN,
     HORSE,
@@ -92,8 +95,9 @@ def test_the_report_is_that_of_the_written_file(tmp_path):
         truth[table].sort(key=lambda entry: entry["id"])
     path, options = saved(truth, tmp_path), {"mode": "sgcls", "explain": True, "bootstrap": 20}
     evaluator = RelationEvaluator(path, tmp_path, "vg", **options)
-    run(evaluator, truth, rows)
-    expected = analyze("vg", path, tmp_path / "predictions.json", precision=True, **options)
+    run(evaluator, truth, on_given_boxes(truth, rows, "sgcls"))
+    converted = to_scene_graph(load_dataset(path))
+    expected = analyze("vg", converted, tmp_path / "predictions.json", precision=True, **options)
     assert evaluator.report == expected
     assert {"intervals", "failures", "false_positives"} < expected.keys()
 
