@@ -36,7 +36,8 @@ def with_earlier_states(
     batch: Sequence[Sample], run: Callable[[Sequence[Sample]], Outputs]
 ) -> list[Sample]:
     """For shuffled frames: each with the `state` that its `earlier_frames` leave."""
-    pasts, states = [sample.get("earlier_frames", []) for sample in batch], {}
+    pasts = [sample.get("earlier_frames", []) for sample in batch]
+    states: dict[int, Tensor] = {}
     for age in range(max(map(len, pasts)), 0, -1):
         slots = [slot for slot, past in enumerate(pasts) if len(past) >= age]
         with torch.no_grad():

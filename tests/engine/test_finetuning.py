@@ -25,6 +25,8 @@ from tests.tiny import VOCABULARY
 
 SMALL = ["INPUT.MIN_SIZE_TEST", 60, "MODEL.DEVICE", "cpu"]
 
+NO_PHOTOS = RelationDataset([], ["a"], ["on"], [1], [1])
+
 
 def config(name, folder, *overrides):
     cache = ["MODEL.RELATION.TRUNK.CACHE_DIR", folder / "cache"]
@@ -93,9 +95,7 @@ def test_features_boxes_and_detections_are_augmented_alike(tmp_path, seed):
     detections = from_corners(torch.tensor([box]) / torch.tensor([64, 48] * 2))
     frozen = FrozenOutput(features, DetrOutput(detections, torch.zeros(1, 92), torch.zeros(1, 256)))
     cfg = config("dds", tmp_path, "MODEL.RELATION.TRUNK.CHANNEL_DROPOUT", 0)
-    mapper = FeatureMapper(
-        cfg, lambda record: frozen, [RelationDataset([], ["a"], ["on"], [1], [1])]
-    )
+    mapper = FeatureMapper(cfg, lambda record: frozen, [NO_PHOTOS])
     annotations = [{"bbox": box, "bbox_mode": 0, "category_id": 0}]
     np.random.seed(seed)
     sample = mapper({"width": 64, "height": 48, "annotations": annotations, "relations": []})
@@ -150,7 +150,7 @@ def test_a_detection_that_the_crop_removes_has_no_score(tmp_path, monkeypatch):
     mapper = FeatureMapper(
         config("dds", tmp_path),
         lambda record: frozen,
-        [RelationDataset([], ["a"], ["on"], [1], [1])],
+        [NO_PHOTOS],
     )
     monkeypatch.setattr(mapper, "_random_crop", lambda grid: (grid // 2, grid // 2))
     cropped = mapper({"width": 64, "height": 64, "annotations": [], "relations": []})["frozen"]

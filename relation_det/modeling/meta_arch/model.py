@@ -57,6 +57,7 @@ class RelationModel(nn.Module):
 
     paper: ClassVar[str] = ""  # whose section of the config it reads
     build_parts: ClassVar[Any]  # a builder -> the `network`, `criterion` and `readout`
+    cfg: CfgNode
     pixel_mean: Tensor
     pixel_std: Tensor
 
@@ -98,10 +99,10 @@ class RelationModel(nn.Module):
         self.criterion: SetCriterion | GivenBoxCriterion = parts["criterion"]
         self.readout: Readout = parts["readout"]
         self.post_processor = builder.post_processor()
-        self.with_thumbnail = config.MODEL.RELATION.SEEDING.COLOURS
+        self.with_thumbnail = self.cfg.MODEL.RELATION.SEEDING.COLOURS
         self.calibration: dict[str, Any] = {}
         self.source: str | None = None  # of the weights, once a checkpointer has loaded them
-        self._names = NameEmbedder(config.MODEL.RELATION.GIVEN_BOXES.TEXT_ENCODER)
+        self._names = NameEmbedder(self.cfg.MODEL.RELATION.GIVEN_BOXES.TEXT_ENCODER)
         self._videos = VideoMemory()
         for name, values in zip(
             ("pixel_mean", "pixel_std"), pixel_statistics(config, self.backbone), strict=True
@@ -116,7 +117,7 @@ class RelationModel(nn.Module):
         backbone = build_registered_backbone(cfg)
         return {"config": cfg.clone(), "vocabulary": vocabulary, "backbone": backbone}
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
         """Its metadata holds our header, so that any trainer's checkpoint is enough to predict."""
         weights: Any = super().state_dict(*args, **kwargs)
         if not args and not kwargs:
