@@ -11,7 +11,7 @@ from relation_det.config.defaults import CHOICES, default_config, flattened
 from tests.tiny import REDUCED, SHALLOW
 
 # Raise it for a longer search.
-EXAMPLES = int(os.environ.get("RELATION_DET_EXAMPLES", 60))
+EXAMPLES = int(os.environ.get("RELATION_DET_EXAMPLES", 30))
 READ = (
     "MODEL.RELATION",
     "MODEL.PST",

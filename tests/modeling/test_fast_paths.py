@@ -59,9 +59,10 @@ def test_a_step_on_another_device_waits_only_for_the_matcher(name, monkeypatch):
     model, copies = tiny_model(name).to("meta").train(), []
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     monkeypatch.setattr(torch.Tensor, "cpu", lambda one: copies.append(1) or torch.rand(one.shape))
-    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_, **__: torch.zeros(()))
     learning = [one for one in model.parameters() if one.requires_grad]
-    step = TrainingStep(model.cfg, model, torch.optim.SGD(learning))
+    optimizer = torch.optim.SGD(learning)  # the fused AdamW refuses the meta device
+    optimizer.parameters, optimizer.norm = learning, torch.zeros(())
+    step = TrainingStep(model.cfg, model, optimizer)
     for first in (True, False):
         about = {"starts_clip": first, "file_name": ""}
         step([random_sample(0) | about, random_sample(1, (48, 80)) | about])
