@@ -1,3 +1,4 @@
+import dataclasses
 import hashlib
 import json
 import re
@@ -109,7 +110,7 @@ def test_known_names_need_no_text_encoder(detr, monkeypatch):
 
 def test_its_recall_with_true_boxes(detr, vrd_small, tmp_path):
     test = load_dataset("vrd_test")
-    del test.records[25:]
+    test = dataclasses.replace(test, records=test.records[:25])  # the cached one is shared
     write_scene_graph(test, file := str(tmp_path / "test.json"))
     assert main(["predict", file, "--boxes", file, "--no-pictures", "--output", str(tmp_path)]) == 0
     assert evaluate("vrd", file, tmp_path / "predictions.json")["rel/k1/R@20"] > 38
