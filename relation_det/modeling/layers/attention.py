@@ -3,6 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from relation_det.modeling.layers.linear import Linear
 from relation_det.modeling.layers.tokens import Tokens
 
 
@@ -10,9 +11,7 @@ class Attention(nn.Module):
     def __init__(self, d_model: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.query, self.key, self.value, self.output = (
-            nn.Linear(d_model, d_model) for _ in range(4)
-        )
+        self.query, self.key, self.value, self.output = (Linear(d_model, d_model) for _ in range(4))
         for layer in (self.query, self.key, self.value, self.output):
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.bias)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from relation_det.modeling.layers.linear import Linear
 from relation_det.modeling.layers.sampling import per_sample, sample_levels
 from relation_det.modeling.layers.tokens import Tokens
 
@@ -24,10 +25,10 @@ class DeformableAttention(nn.Module):
         self.layout = (heads, levels, points)
         self.reference_boxes = reference_boxes
         self.sample = sample_levels
-        self.offsets = nn.Linear(d_model, heads * levels * points * 2)
-        self.weights = nn.Linear(d_model, heads * levels * points)
-        self.value = nn.Linear(d_model, d_model)
-        self.output = nn.Linear(d_model, d_model)
+        self.offsets = Linear(d_model, heads * levels * points * 2)
+        self.weights = Linear(d_model, heads * levels * points)
+        self.value = Linear(d_model, d_model)
+        self.output = Linear(d_model, d_model)
         for parameter in (self.offsets.weight, *self.weights.parameters()):
             nn.init.zeros_(parameter)
         for layer in (self.value, self.output):

@@ -134,7 +134,8 @@ class InputProjection(nn.Module):
             position = torch.cat([y, x], -1)
             if self.level_position is not None:
                 position = position + self.level_position.weight[index]
-            positions.append(position)
+            # Under autocast, a sum of two types would be converted there and back in each layer.
+            positions.append(position.to(features[-1].dtype))
             x, y = _grid(((columns + 0.5) / width)[..., None], ((rows + 0.5) / height)[..., None])
             centres.append(torch.cat([x, y], -1))
         padding = None

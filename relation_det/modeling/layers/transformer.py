@@ -1,5 +1,6 @@
 """Post-norm encoder and decoder layers, with dense or deformable attention to the picture."""
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 
 from relation_det.modeling.layers.attention import DenseTokenAttention, SelfAttention
 from relation_det.modeling.layers.deformable import DeformableAttention
+from relation_det.modeling.layers.dropout import add_dropped
+from relation_det.modeling.layers.linear import Linear
 from relation_det.modeling.layers.tokens import Tokens
 
 
@@ -32,19 +35,11 @@ class TransformerConfig:
         )
 
 
-class _OnRows(nn.Sequential):
-    """On more than two axes a linear layer gives a view, and an in-place ReLU on a view costs
-    the backward pass several copies."""
-
-    def forward(self, values: Tensor) -> Tensor:
-        return super().forward(values.flatten(0, -2)).unflatten(0, values.shape[:-1])
-
-
 def mlp(*widths: int) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for inputs, outputs in pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
-    return _OnRows(*layers[:-1])
+    """Linear layers with a ReLU between each two. Checkpoints number them 0, 2, 4, ..."""
+    *hidden, last = pairwise(widths)
+    layers = [*(Linear(*sizes, "relu") for sizes in hidden), Linear(*last)]
+    return nn.Sequential(OrderedDict((str(2 * at), layer) for at, layer in enumerate(layers)))
 
 
 class Residual(nn.Module):
@@ -57,7 +52,8 @@ class Residual(nn.Module):
         self.norm = nn.LayerNorm(config.d_model)
 
     def forward(self, skip: Tensor, *arguments: object) -> Tensor:
-        return self.norm(skip + self.dropout(self.inner(*arguments)))
+        share = self.dropout.p if self.dropout.training else 0.0
+        return self.norm(add_dropped(skip, self.inner(*arguments), share))
 
 
 def feedforward(config: TransformerConfig) -> Residual:
