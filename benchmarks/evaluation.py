@@ -31,13 +31,34 @@ def measure(*arguments):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
+def apart(function, *arguments):
+    """In another process, since a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def columns(files, ours, parse):
+    """Of a table's row, from what `measure` gave for the command and for the parse."""
+    return {
+        "files, MB": sum(path.stat().st_size for path in files) // 2**20,
+        "evaluate, s": ours[0],
+        "json.load, s": parse[0],
+        "evaluate, MB": round(ours[1]),
+        "json.load, MB": round(parse[1]),
+    }
+
+
+def report(rows):
+    """Prints the table, and returns the exit status."""
+    print(tabulate(rows, headers="keys", tablefmt="github", floatfmt=".2f"))
+    return int(not all(row["met"] for row in rows))
+
+
 def compare(protocol, hico, predicates_a_row, folder, repeats):
     def files(fraction):
         place = folder / f"{protocol}-{predicates_a_row}-{fraction}"
         if not place.exists():
-            # In another process, since a child's peak memory starts from its parent's.
-            with ProcessPoolExecutor(1) as pool:
-                pool.submit(write_inputs, place, hico, fraction, predicates_a_row).result()
+            apart(write_inputs, place, hico, fraction, predicates_a_row)
         return place / "ground_truth.json", place / "predictions.json"
 
     def command(truth, predictions):
@@ -51,11 +72,7 @@ def compare(protocol, hico, predicates_a_row, folder, repeats):
     return {
         "protocol": protocol,
         "predicates a row": predicates_a_row,
-        "files, MB": sum(path.stat().st_size for path in full) // 2**20,
-        "evaluate, s": ours[0],
-        "json.load, s": parse[0],
-        "evaluate, MB": round(ours[1]),
-        "json.load, MB": round(parse[1]),
+        **columns(full, ours, parse),
         "time for 10x": growth,
         "met": ours[0] <= parse[0] and ours[1] < parse[1] and growth <= 12,
     }
@@ -77,8 +94,7 @@ def main():
             if protocol in args.protocols
             for layout in args.predicates_a_row
         ]
-    print(tabulate(rows, headers="keys", tablefmt="github", floatfmt=".2f"))
-    return int(not all(row["met"] for row in rows))
+    return report(rows)
 
 
 if __name__ == "__main__":

@@ -13,15 +13,13 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from evaluation import COMMAND, PARSE, measure
+from evaluation import COMMAND, PARSE, apart, columns, measure, report
 from msgspec.structs import replace
-from tabulate import tabulate
 
 from relation_det.metrics import Accumulator, ImageRows, schema
 
@@ -106,12 +104,6 @@ def accumulator_seconds(labels: Path, count: int, mode: str) -> float:
         return time.process_time() - start
 
 
-def apart(function, *arguments):
-    """In another process, since a child's peak memory starts from its parent's."""
-    with ProcessPoolExecutor(1) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def compare(labels: Path, count: int, mode: str, layout: str, folder: Path, repeats: int):
     place = folder / f"vg-{count}-{mode}-{layout}"
     if not place.exists():
@@ -130,11 +122,7 @@ def compare(labels: Path, count: int, mode: str, layout: str, folder: Path, repe
     return {
         "mode": mode,
         "layout": layout,
-        "files, MB": sum(path.stat().st_size for path in files) // 2**20,
-        "evaluate, s": ours[0],
-        "json.load, s": parse[0],
-        "evaluate, MB": round(ours[1]),
-        "json.load, MB": round(parse[1]),
+        **columns(files, ours, parse),
         "arrays, s": arrays,
         "met": ours[0] <= parse[0] / 2 and ours[1] < parse[1] and arrays < 5,
     }
@@ -160,8 +148,7 @@ def main():
             compare(args.labels, args.images, *case.split(":"), folder, args.repeats)
             for case in args.cases
         ]
-    print(tabulate(rows, headers="keys", tablefmt="github", floatfmt=".2f"))
-    return int(not all(row["met"] for row in rows))
+    return report(rows)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,6 @@ class TrainingStep:
         self.dtype = mixed_precision_type(device) if cfg.SOLVER.AMP.ENABLED else None
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.megapixels = cfg.MODEL.RELATION.TRAIN.MEGAPIXELS_PER_PASS or _megapixels_for(device)
-        self.parameters = optimizer.parameters
         self.states = VideoStates()  # they carry no gradient
         self._unread: list[list[_MicroBatch]] = []
 

@@ -28,9 +28,11 @@ def test_one_training_step_and_an_evaluation(name, drawn_clips, tmp_path):
     two_frames = drawn_clips.with_name("two_frames.json")
     data = ["DATASETS.TRAIN", two_frames, "DATASETS.TEST", two_frames, "OUTPUT_DIR", tmp_path]
     trainer = RelationTrainer(load_config(name, [*REDUCED, *map(str, data), "SOLVER.MAX_ITER", 1]))
-    before = [parameter.clone() for parameter in trainer.step.parameters]
+    before = [parameter.clone() for parameter in trainer.optimizer.parameters]
     [scores] = trainer.train().values()
-    assert any(not old.equal(new) for old, new in zip(before, trainer.step.parameters, strict=True))
+    assert any(
+        not old.equal(new) for old, new in zip(before, trainer.optimizer.parameters, strict=True)
+    )
     assert scores and all(math.isfinite(value) for value in scores.values())
 
 

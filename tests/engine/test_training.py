@@ -63,7 +63,7 @@ def test_passes_add_up_to_the_same_step(arguments, tmp_path):
         batch = next(iter(trainer.loader))
         assert len(split_into_micro_batches(batch, megapixels)) == (1 if megapixels == 1 else 3)
         trainer.step(batch)
-        gradients.append([one.grad for one in trainer.step.parameters])
+        gradients.append([one.grad for one in trainer.optimizer.parameters])
     torch.testing.assert_close(*gradients, atol=1e-6, rtol=1e-3)
 
 

@@ -150,7 +150,7 @@ def test_a_step_on_another_device_waits_only_for_the_matcher(name, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "cpu", lambda one: copies.append(1) or torch.rand(one.shape))
     learning = [one for one in model.parameters() if one.requires_grad]
     optimizer = torch.optim.SGD(learning)  # the fused AdamW refuses the meta device
-    optimizer.parameters, optimizer.norm = learning, torch.zeros(())
+    optimizer.norm = torch.zeros(())
     step = TrainingStep(model.cfg, model, optimizer)
     for first in (True, False):
         about = {"starts_clip": first, "file_name": ""}
