@@ -1,1 +1,1 @@
-"""Our models beside DETR and Deformable DETR as `transformers` ships them."""
+"""Our models beside DETR and Deformable DETR of `transformers`."""

@@ -1,85 +1,83 @@
-"""Time us and a peer in turn, from file to result: python -m benchmarks.speed"""
+"""Time our models and their peers in turn: python -m benchmarks.speed
+
+A tuned peer has our `malloc` setting, and autocast where the hardware has a faster type.
+"""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from benchmarks.speed import ours, peers
 from benchmarks.speed.inputs import Inputs
-from benchmarks.speed.timing import Job, apart, in_turn, measure_machine
+from benchmarks.speed.timing import Timing, apart, describe_machine, in_turn
 
-BASE, DDS, PST = "hico/qpic_R_50.yaml", "vrd/dds_R_50.yaml", "vrd/pst_R_50.yaml"
-DETR, DEFORMABLE = "DETR", "Deformable DETR"
-
-
-class Case(NamedTuple):
-    our_job: Callable[[str, Inputs], Job]
-    model: str
-    peer_job: Callable[[str, Inputs], Job]
-    peer: str
-    is_command: bool = False  # a new process each time, so its start-up counts
-
-
-def command(model: str, source: str) -> Case:
-    jobs = [partial(side.command, source=source) for side in (ours, peers)]
-    return Case(jobs[0], model, jobs[1], DETR, is_command=True)
-
-
-CASES = {
-    "base-predict": Case(ours.predict, BASE, peers.predict, DETR),
-    "dds-predict": Case(ours.predict, DDS, peers.predict, DETR),
-    "pst-predict": Case(ours.predict, PST, peers.predict, DEFORMABLE),
-    "dds-train": Case(ours.train_step, DDS, peers.train_step, DETR),
-    "pst-train": Case(ours.train_step, PST, peers.train_step, DEFORMABLE),
-    "dds-onnx": Case(ours.predict_in_onnx, DDS, peers.predict, DETR),
-    "dds-folder": command(DDS, "photos"),
-    "dds-video": command(DDS, "video"),
-    "starter-first-result": command(ours.STARTER, "photo"),
+PEERS = {"dds": "DETR", "pst": "Deformable DETR"}
+TITLES = {
+    "predict": "predict",
+    "train": "training step",
+    "folder": "command on a folder",
+    "video": "command on a video",
 }
-# Where the hardware lacks bfloat16, these time its emulation, which says nothing.
-BF16_CASES = {
-    f"{name}-bf16-peer": CASES[name]._replace(peer_job=partial(peers.predict, autocast=True))
-    for name in ("dds-predict", "pst-predict")
-}
+COLUMNS = ["Job", "Short side", "Ours, ms", "Tuned peer, ms", "Ratio", "To its defaults"]
+COLUMNS += ["Peak GB, ours / peer"]
 
 
-def run_case(case: Case, inputs: Inputs, rounds: int, rate: float) -> list[str]:
-    if case.our_job is not ours.train_step:
-        apart(partial(ours.write_model, case.model, inputs, case.our_job is ours.predict_in_onnx))
-    makers = [partial(case.our_job, case.model, inputs), partial(case.peer_job, case.peer, inputs)]
-    in_torch = case.our_job in (ours.predict, ours.train_step)
-    own, peer = both = in_turn(makers, rounds, warm_up=not case.is_command, count_first=in_torch)
-    return [
-        *(f"{median(times):.2f} ({min(times):.2f}-{max(times):.2f})" for times, *_ in both),
-        f"{median(peer.seconds) / median(own.seconds):.2f}x",
-        f"{own.peak_gigabytes:.1f} / {peer.peak_gigabytes:.1f}",
-        f"{own.operations / median(own.seconds) / rate:.0%}" if in_torch else "",
+def measure(model: str, job: str, inputs: Inputs, rounds: int) -> dict[str, Timing]:
+    if job != "train":
+        apart(ours.write_model, model, inputs)
+    peer = partial(getattr(peers, job), PEERS[model], inputs)
+    makers = {"ours": partial(getattr(ours, job), model, inputs), "tuned": partial(peer, True)}
+    timings = in_turn(makers, rounds, inputs.device)
+    # Afterwards, since three training steps would not fit in memory together.
+    return timings | in_turn({"defaults": partial(peer, False)}, rounds, inputs.device)
+
+
+def rows(title: str, short_side: int, timings: dict[str, Timing]) -> Iterator[list[str]]:
+    own, tuned = timings["ours"], timings["tuned"]
+    ratios = [
+        f"{median(timings[name].seconds) / median(own.seconds):.2f}x"
+        for name in ("tuned", "defaults")
     ]
+    peaks = f"{own.peak_gigabytes:.1f} / {tuned.peak_gigabytes:.1f}"
+    yield [title, str(short_side), _milliseconds(own), _milliseconds(tuned), *ratios, peaks]
 
 
-def main(cases: list[str] | None, short_side: list[int], rounds: int) -> None:
-    machine, rate = apart(measure_machine)
-    cases = cases or [*CASES, *(BF16_CASES if "bfloat16" in machine else [])]
-    print(f"{machine}\nMedian (range) of {rounds}\n")
-    print("| Case | Peer | Short side | Ours, s | Peer, s | Ratio | Peak GB | Of matrix rate |")
-    print("|---" * 8 + "|", flush=True)
-    with TemporaryDirectory() as folder:
-        for side in short_side:
-            inputs = Inputs(Path(folder), side)
-            inputs.write()
-            for name in cases:
-                case = (CASES | BF16_CASES)[name]
-                cells = [name, case.peer, str(side), *run_case(case, inputs, rounds, rate)]
+def _milliseconds(timing: Timing) -> str:
+    return "{:,.0f} ({:,.0f}-{:,.0f})".format(
+        *(1000 * pick(timing.seconds) for pick in (median, min, max))
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--models", nargs="+", choices=PEERS, default=list(PEERS))
+    add("--jobs", nargs="+", choices=TITLES, default=["predict", "train"])
+    add("--short-side", type=int, nargs="+", default=[800, 256])
+    add("--rounds", type=int, default=3)
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--batch", type=int, default=1, help="photos in each call or step")
+    add("--random-weights", action="store_true", help="download nothing")
+    add("--keep", type=Path, help="a folder that keeps the models for the next run")
+    args = parser.parse_args()
+
+    machine, precision = apart(describe_machine, args.device)
+    print(machine)
+    print(f"Median (range) of {args.rounds} calls, at a batch of {args.batch}\n")
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|", flush=True)
+    with TemporaryDirectory() as temporary:
+        folder = args.keep or Path(temporary)
+        for job, side, model in product(args.jobs, args.short_side, args.models):
+            inputs = Inputs(folder, side, args.device, args.batch, args.random_weights, precision)
+            apart(inputs.write)
+            timings = measure(model, job, inputs, args.rounds)
+            for cells in rows(f"{model.upper()}, {TITLES[job]}", side, timings):
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES | BF16_CASES)
-    parser.add_argument("--short-side", type=int, nargs="+", default=[800, 256])
-    parser.add_argument("--rounds", type=int, default=3)
-    main(**vars(parser.parse_args()))
+    main()

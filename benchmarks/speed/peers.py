@@ -3,86 +3,95 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+
+from PIL import Image
 
 from benchmarks.speed.inputs import BOXES, Inputs
 from benchmarks.speed.timing import Job
+from relation_det.utils.memory import reuse_freed_memory
 
 DETR = "facebook/detr-resnet-50"
 
 
 def _load(name: str, inputs: Inputs):
-    import torch
     import transformers as hf
 
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
     size = {"shortest_edge": inputs.short_side, "longest_edge": 1333}
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "DETR":
-        model = hf.DetrForObjectDetection.from_pretrained(DETR)
-        return hf.DetrImageProcessor(size=size), model.to(device)
-    # Random weights, since speed does not depend on them.
-    config = hf.DeformableDetrConfig(num_queries=400, num_labels=91)
-    model = hf.DeformableDetrForObjectDetection(config)
-    return hf.DeformableDetrImageProcessor(size=size), model.to(device)
+        processor, kind = hf.DetrImageProcessor(size=size), hf.DetrForObjectDetection
+        random = inputs.random_weights
+        model = kind(hf.DetrConfig(num_labels=91)) if random else kind.from_pretrained(DETR)
+    else:  # as many queries as PST has, for which there are no weights
+        processor = hf.DeformableDetrImageProcessor(size=size)
+        config = hf.DeformableDetrConfig(num_queries=400, num_labels=91)
+        model = hf.DeformableDetrForObjectDetection(config)
+    return processor, model.to(inputs.device)
 
 
-def _detector(name: str, inputs: Inputs, autocast: bool = False):
+def _tune(inputs: Inputs, tuned: bool):
+    """Returns the context for a forward pass."""
     import torch
 
+    if tuned:
+        reuse_freed_memory()
+    if not tuned or inputs.precision == "float32":
+        return nullcontext
+    return partial(torch.autocast, inputs.device, getattr(torch, inputs.precision))
+
+
+def _read(path: Path) -> Image.Image:
+    return Image.open(path).convert("RGB")
+
+
+def _detections(processor, outputs, photos: list[Image.Image]) -> list[dict]:
+    sizes = [photo.size[::-1] for photo in photos]
+    found = processor.post_process_object_detection(outputs, target_sizes=sizes)
+    return [{key: values.tolist() for key, values in one.items()} for one in found]
+
+
+def _detector(name: str, inputs: Inputs, tuned: bool):
+    import torch
+
+    precision = _tune(inputs, tuned)
     processor, model = _load(name, inputs)
     model.eval()
 
     @torch.no_grad()
-    def detect(photo):
-        with torch.autocast(model.device.type, torch.bfloat16, enabled=autocast):
-            outputs = model(**processor(photo, return_tensors="pt").to(model.device))
-        [found] = processor.post_process_object_detection(outputs, target_sizes=[photo.size[::-1]])
-        return {key: values.tolist() for key, values in found.items()}
+    def detect(photos: list[Image.Image]) -> list[dict]:
+        batch = processor(photos, return_tensors="pt", device=inputs.device).to(inputs.device)
+        with precision():
+            outputs = model(**batch)
+        return _detections(processor, outputs, photos)
 
     return detect
 
 
-def predict(name: str, inputs: Inputs, autocast: bool = False) -> Job:
-    from PIL import Image
-
-    detect = _detector(name, inputs, autocast)
-    return lambda: detect(Image.open(inputs.photo).convert("RGB"))
+def predict(name: str, inputs: Inputs, tuned: bool) -> Job:
+    detect = _detector(name, inputs, tuned)
+    return lambda: detect([_read(path) for path in inputs.one_batch])
 
 
-def command(name: str, inputs: Inputs, source: str) -> Job:
-    """This module as a script. It prints JSON, and draws nothing."""
-    words = [sys.executable, "-m", __name__, name, inputs.folder, str(inputs.short_side), source]
-    return lambda: subprocess.run(words, check=True, capture_output=True)
-
-
-def _main(name: str, folder: str, short_side: str, source: str) -> None:
-    import av
-    from PIL import Image
-
-    inputs = Inputs(Path(folder), int(short_side))
-    if source == "video":
-        photos = (frame.to_image() for frame in av.open(inputs.video).decode(video=0))
-    else:
-        paths = [inputs.photo] if source == "photo" else inputs.photos.iterdir()
-        photos = (Image.open(path).convert("RGB") for path in paths)
-    print(json.dumps(list(map(_detector(name, inputs), photos))))
-
-
-def train_step(name: str, inputs: Inputs) -> Job:
+def train(name: str, inputs: Inputs, tuned: bool) -> Job:
     import torch
-    from PIL import Image
 
+    precision = _tune(inputs, tuned)
     processor, model = _load(name, inputs)
     optimizer = torch.optim.AdamW(model.train().parameters(), lr=1e-5)
     boxes = [{"bbox": box, "category_id": 1, "area": box[2] * box[3]} for box in BOXES]
+    annotations = [{"image_id": 1, "annotations": boxes}] * inputs.batch
+    batch = processor([_read(path) for path in inputs.one_batch], annotations, return_tensors="pt")
+    labels = [one.to(inputs.device) for one in batch.pop("labels")]
+    batch = batch.to(inputs.device)
 
     def job():
-        photo = Image.open(inputs.photo).convert("RGB")
-        batch = processor(photo, {"image_id": 1, "annotations": boxes}, return_tensors="pt")
-        labels = [one.to(model.device) for one in batch.pop("labels")]
-        loss = model(**batch.to(model.device), labels=labels).loss
+        with precision():
+            loss = model(**batch, labels=labels).loss
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
@@ -92,5 +101,27 @@ def train_step(name: str, inputs: Inputs) -> Job:
     return job
 
 
+def _command(source: str, name: str, inputs: Inputs, tuned: bool) -> Job:
+    """This module as a script. It prints JSON, and draws nothing."""
+    arguments = json.dumps([source, name, asdict(inputs), tuned], default=str)
+    words = [sys.executable, "-m", __name__, arguments]
+    return lambda: subprocess.run(words, check=True, capture_output=True)
+
+
+folder, video = partial(_command, "photos"), partial(_command, "video")
+
+
+def _main(source: str, name: str, settings: dict, tuned: bool) -> None:
+    import av
+
+    inputs = Inputs(**settings | {"folder": Path(settings["folder"])})
+    if source == "video":
+        photos = (frame.to_image() for frame in av.open(inputs.video).decode(video=0))
+    else:
+        photos = map(_read, inputs.photos.iterdir())
+    detect = _detector(name, inputs, tuned)
+    print(json.dumps([detect([photo]) for photo in photos]))
+
+
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    _main(*json.loads(sys.argv[1]))
