@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 TINY_AREA = 1e-12
+LEAST_SIDE = 2e-3
 
 
 def to_corners(boxes: Tensor) -> Tensor:
@@ -73,3 +74,17 @@ def points_in(boxes: Tensor) -> Tensor:
     steps = torch.linspace(-0.35, 0.35, 4, device=boxes.device)
     grid = torch.stack(torch.broadcast_tensors(steps, steps[:, None]), -1).flatten(0, 1)
     return boxes[..., None, :2] + boxes[..., None, 2:] * grid
+
+
+def shifted(boxes: Tensor, deltas: Tensor) -> Tensor:
+    """Moved by `deltas[..., :2]` of their size, grown by exp `deltas[..., 2:]`, and clipped."""
+    centres = boxes[..., :2] + deltas[..., :2] * boxes[..., 2:]
+    sizes = boxes[..., 2:] * deltas[..., 2:].clamp(-3, 3).exp()
+    corners = to_corners(torch.cat([centres, sizes], -1)).clamp(0, 1)
+    return from_corners(corners).clamp(min=LEAST_SIDE)
+
+
+def jittered(boxes: Tensor, spread: float) -> Tensor:
+    """Moved at random by about `spread` of their size, and resized by twice that."""
+    moves, growths = (torch.randn_like(boxes) * spread).chunk(2, -1)
+    return shifted(boxes, torch.cat([moves, 2 * growths], -1))
