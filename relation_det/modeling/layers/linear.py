@@ -28,13 +28,15 @@ class Linear(nn.Linear):
         return self._plain(values, *cast)
 
     def _plain(self, values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        if self.activation == "relu":
+        if self.activation == "relu" and weight.requires_grad:
             # On more than two axes the result is a view, and changing a view in place costs the
             # backward pass several copies.
             rows = F.linear(values.flatten(0, -2), weight, bias).relu_()
             return rows.unflatten(0, values.shape[:-1])
         # Of a transposed input PyTorch would make many small products.
         result = F.linear(values.contiguous(), weight, bias)
+        if self.activation == "relu":
+            return result.relu_()
         return F.gelu(result) if self.activation == "gelu" else result
 
     def in_onednn(self, values: Tensor) -> Tensor:
