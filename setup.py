@@ -2,6 +2,28 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+# To predict, with whatever runs the model.
+PREDICTING = [
+    "av>=14.1",
+    "filelock",
+    "jinja2",
+    "matplotlib",
+    "networkx",
+    "opencv-python-headless>=5",
+    "pillow>=11.3",  # reads AVIF
+    "pillow-heif",
+    "pyyaml",
+    "scipy",
+    "snowballstemmer",
+    "tqdm",
+]
+RUNTIME = [
+    *PREDICTING,
+    "onnxruntime>=1.22; python_version < '3.15'",
+    "openvino>=2026; python_version >= '3.15'",  # for which ONNX Runtime has no build
+    "tokenizers",
+]
+
 setup(
     name="relation_det",
     version="0.1.0",
@@ -19,29 +41,19 @@ setup(
     # Enough for scoring. Detectron2 is not on PyPI, so it and PyTorch cannot be listed.
     install_requires=["msgspec>=0.19", "numpy>=1.26", "pycocotools>=2.0.8", "tabulate"],
     extras_require={
+        "runtime": RUNTIME,
         "models": [
-            "av>=14.1",
-            "filelock",
+            *PREDICTING,
             "h5py",
             "huggingface_hub",
-            "jinja2",
-            "networkx",
-            "matplotlib",
-            "opencv-python-headless>=5",
-            "pillow>=11.3",  # reads AVIF
-            "pillow-heif",
-            "pyyaml",
             "safetensors",
-            "scipy",
-            "snowballstemmer",
             "timm",
-            "tqdm",
             "transformers>=5",
         ],
-        "export": ["onnx", "onnxruntime", "onnxscript"],
+        "export": [*RUNTIME, "onnx", "onnx-ir", "onnxscript>=0.6"],
         "dev": [
             "hypothesis",
-            "import-linter",
+            "import-linter>=2.18",
             "mypy",
             "pytest",
             "pytest-xdist",

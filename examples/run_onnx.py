@@ -6,10 +6,13 @@ A temporal model takes the pictures as the frames of one video.
 """
 
 import json
+import os
 import sys
 
 import cv2
 import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read on import
 import onnxruntime
 
 

@@ -25,6 +25,6 @@ __all__ = list(_PUBLIC_NAMES)
 def __getattr__(name: str) -> Any:
     if name not in _PUBLIC_NAMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name not in ("InputError", "SceneGraph"):
+    if name not in ("InputError", "Predictor", "SceneGraph"):
         require_usable_torch()
     return getattr(import_module(f"{__name__}.{_PUBLIC_NAMES[name]}"), name)

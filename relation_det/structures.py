@@ -117,3 +117,13 @@ def require_few_enough(count: int, source: str) -> None:
             f"{source}: {count:,} boxes in one picture, and the limit is {MAX_BOXES}. "
             "Keep the most confident ones."
         )
+
+
+def require_mode(model: str, has_boxes: bool, takes_boxes: bool, needs_boxes: bool) -> None:
+    if has_boxes and not takes_boxes:
+        raise InputError(
+            f"{model}: a one-stage model finds its own boxes, and cannot take yours. The "
+            "starter can, as can a model trained by configs/finetune/given_boxes.yaml."
+        )
+    if needs_boxes and not has_boxes:
+        raise InputError(f"{model}: has no detector of its own. Give it --boxes or --detector.")

@@ -7,7 +7,7 @@ import json
 
 from relation_det.engine.calibration import calibrate
 from relation_det.postprocess.precision import kind_of
-from relation_det.weights.checkpoint import STARTER_FOR_BOXES
+from relation_det.weights.names import STARTER_FOR_BOXES
 from relation_det.weights.starter import CURVES, TRAINED_PARTS
 
 

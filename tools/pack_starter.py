@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from relation_det.data.catalog import load_dataset
-from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES
+from relation_det.weights.names import STARTER, STARTER_FOR_BOXES
 from relation_det.weights.provenance import STARTER_ORIGIN, Provenance, starter_origin
 from relation_det.weights.sources import read_trained
 from relation_det.weights.starter import TRAINED_PARTS

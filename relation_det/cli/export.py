@@ -1,18 +1,22 @@
-"""Write a trained model as ONNX or safetensors."""
+"""Write a trained model as ONNX, which predicts without PyTorch, or as safetensors."""
 
 import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--weights", metavar="FILE", help="a checkpoint (default: the starter model)"
+    add = parser.add_argument
+    add("--weights", metavar="FILE", help="a checkpoint (default: the starter model)")
+    add("--output", required=True, metavar="FILE", help="*.onnx or *.safetensors")
+    add(
+        "--int8",
+        metavar="PHOTOS",
+        help="quantise, calibrated on a folder, video or dataset; with labels, print the cost",
     )
-    parser.add_argument("--output", required=True, metavar="FILE", help="*.onnx or *.safetensors")
 
 
 def run(args: argparse.Namespace) -> None:
-    from relation_det.inference.export import export
+    from relation_det.export.run import export
 
-    print("Exporting. ONNX takes a minute or more.", flush=True)
-    export(args.weights, args.output)
+    print("Exporting.", flush=True)
+    export(args.weights, args.output, args.int8)
     print(f"Wrote {args.output}")

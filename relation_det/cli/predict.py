@@ -20,7 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "number or stream's address",
     )
     add("--output", required=True, type=Path, metavar="DIR", help="the folder for the results")
-    add("--weights", metavar="FILE", help="a checkpoint (default: the starter model)")
+    add(
+        "--weights",
+        metavar="FILE",
+        help="a checkpoint or an exported .onnx file (default: the starter model)",
+    )
     add("--device", help="cpu, cuda, ... (default: a GPU if there is one)")
     own = parser.add_argument_group("your own boxes or detector")
     add = own.add_mutually_exclusive_group().add_argument

@@ -21,8 +21,8 @@ def exit_status(command: str, work: Callable[[], object]) -> int:
     except ModuleNotFoundError as error:
         message = (
             f"this command needs {error.name}, which is not installed.\nIn a clone of "
-            'relation_det, `make env` installs everything. `pip install ".[models,export]"` adds '
-            "all but PyTorch and Detectron2."
+            'relation_det, `make env` installs everything. `pip install ".[runtime]"` is enough to '
+            "predict with --weights model.onnx."
         )
     except KeyboardInterrupt:
         return INTERRUPTED

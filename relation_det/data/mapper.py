@@ -15,6 +15,7 @@ from relation_det.data.dataset import Record, RelationDataset
 from relation_det.data.earlier_frames import EarlierFrames
 from relation_det.data.mirroring import Mirror, find_mirror
 from relation_det.data.pictures import read_frame
+from relation_det.data.preprocessing import Preprocessing
 from relation_det.structures import Detections
 from relation_det.utils.errors import InputError
 
@@ -69,8 +70,7 @@ def _as_tensor(rgb: np.ndarray, channel_order: str) -> torch.Tensor:
 
 def prepare_picture(cfg: CfgNode, rgb: np.ndarray) -> Sample:
     """The model's input for an (H, W, 3) uint8 picture. Boxes come back in this picture's size."""
-    resize = Resize(cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST).get_transform(rgb)
-    image = _as_tensor(resize.apply_image(rgb), cfg.INPUT.FORMAT)
+    image = torch.from_numpy(Preprocessing.of_config(cfg)(rgb)).permute(2, 0, 1)
     return {"image": image, "height": rgb.shape[0], "width": rgb.shape[1]}
 
 

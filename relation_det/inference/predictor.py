@@ -1,44 +1,45 @@
-"""Scene graphs from a checkpoint alone."""
+"""Scene graphs from a checkpoint or an exported file alone."""
 
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
+from itertools import batched
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from relation_det.data.detections import as_detections
 from relation_det.data.live import LiveSource
 from relation_det.data.pictures import read_picture, to_rgb, upright
 from relation_det.inference.given_boxes import with_boxes
 from relation_det.inference.inputs import Clip, Frame, Inputs, Source, find_inputs
+from relation_det.inference.loading import Runtimes, load_detector
 from relation_det.inference.prediction import Prediction
 from relation_det.inference.settings import FPS, MODES, check_settings
-from relation_det.modeling.detectors import DetectorOptions, build_detector
-from relation_det.modeling.detectors.conversion import as_detections
 from relation_det.postprocess.graph import SceneGraph
 from relation_det.postprocess.graph_builder import GraphBuilder, GraphSettings, Threshold
 from relation_det.postprocess.ranking import CONFIDENT
 from relation_det.postprocess.smoothing import Smoother
 from relation_det.postprocess.tracking import Tracker
-from relation_det.runtimes.pytorch import TorchRuntime
-from relation_det.runtimes.video_states import VideoStates
+from relation_det.runtimes.runtime import Request, Runtime, RuntimeOptions
 from relation_det.structures import Detections, Relations
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import printable, user_path
-from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES
 
 type Picture = Source | np.ndarray | Image.Image
+
+PICTURES_AT_ONCE = 64  # of a list, in memory
 
 
 class Predictor:
     """Finds the scene graphs of photos and videos.
 
     Args:
-        weights: a checkpoint, or None for the starter model.
+        weights: a checkpoint, an exported .onnx file, or None for the starter model.
         device: "cpu", "cuda", ...; by default a GPU if there is one.
         short_side: pictures are resized to this; smaller is faster. By default the model's own.
         precision: the share of a graph's relations that should be right; by default, that of the
@@ -81,21 +82,23 @@ class Predictor:
         self._graphs = cache(lambda one: GraphBuilder(one.vocabulary, one.calibration, settings))
         self.fps, self.classes, self.mode = fps, classes, mode
         self._names_boxes = (mode or "").lower() == MODES[1]
-        self._weights = STARTER if weights is None else os.fspath(weights)
-        options: dict[str, Any] = {"short_side": short_side, "float32": float32, "compile": compile}
-        self._load = cache(partial(TorchRuntime, device=device, **options))
-        first = self.runtime(for_boxes=detector is not None or mode is not None)
-        self.model, self.vocabulary = first.model, first.vocabulary
+        self._short_side = short_side
+        self._runtimes = Runtimes(weights, RuntimeOptions(device, float32, compile))
+        self._first = first = self.runtime(for_boxes=detector is not None or mode is not None)
+        self.vocabulary = first.vocabulary
         self.detector, self._detects_any_name = None, callable(detector)
         if detector is not None:
-            self.model.require_mode(has_boxes=True)
-            chosen = str(self.model.device), classes, detector_min_score, detector_weights
-            self.detector = build_detector(detector, DetectorOptions(*chosen))
+            first.require_mode(has_boxes=True)
+            chosen = first.device, classes, detector_min_score, detector_weights
+            self.detector = load_detector(detector, *chosen)
 
-    def runtime(self, for_boxes: bool) -> TorchRuntime:
-        """The starter is two models, each loaded when it is first needed."""
-        is_starter = self._weights == STARTER
-        return self._load(STARTER_FOR_BOXES if is_starter and for_boxes else self._weights)
+    @property
+    def model(self) -> Any:
+        """The PyTorch module, which an exported file lacks."""
+        return self._first.model  # type: ignore[attr-defined]
+
+    def runtime(self, for_boxes: bool) -> Runtime:
+        return self._runtimes(for_boxes)
 
     def threshold(self, for_boxes: bool = False) -> Threshold:
         """What a relation must reach to be in a graph, with given boxes or with the model's own."""
@@ -103,10 +106,14 @@ class Predictor:
         return self._graphs(self.runtime(for_boxes)).threshold(for_boxes)
 
     def __call__(
-        self, source: Picture, boxes: Any = None, classes: Any = None, scores: Any = None
+        self,
+        source: Picture | list[Picture],
+        boxes: Any = None,
+        classes: Any = None,
+        scores: Any = None,
     ) -> Any:
-        """The `SceneGraph` of a photo, RGB array or PIL image; or a list of graphs, for a folder,
-        a video or an annotation file.
+        """The `SceneGraph` of a photo, RGB array or PIL image; or a list of graphs, for a list of
+        those, a folder, a video or an annotation file. A GPU takes a list in batches.
 
         Args:
             boxes: to relate, in place of a detector's: rows of [x1, y1, x2, y2] in pixels,
@@ -114,7 +121,11 @@ class Predictor:
             classes: a name for each row; without it the model names them. For `Instances` and
                 files that only number their classes: all the names, in order.
             scores: the detector's, for each row; by default 1.
+
+        With a list of pictures, each of these is a list too, with an entry for each picture.
         """
+        if isinstance(source, list | tuple):
+            return self._graphs_of_list(source, boxes, classes, scores)
         if isinstance(source, str | int | os.PathLike) and (live := LiveSource.of(source)):
             raise InputError(f"{live.name} never ends. Loop over `predictor.iterate(...)`.")
         in_file = isinstance(boxes, str | os.PathLike)
@@ -152,7 +163,7 @@ class Predictor:
     ) -> dict[str, Any]:
         """The decoders' attention by role, (layers, pairs, h, w); index with `relation.pair`."""
         frame = self._detected(self._frame(picture, boxes, classes, scores))
-        return self._runtime_of(frame).attention(self._prepare(frame), self._given(frame))
+        return self._runtime_of(frame).attention(self._request(frame, self._prepare(frame)))
 
     def find_inputs(
         self, sources: Sequence[Source | int], boxes: Source | None = None, classes: Any = None
@@ -166,17 +177,17 @@ class Predictor:
         """Everything known about each frame. Frames never share a padded batch, so a result does
         not depend on its neighbours in a folder."""
         prepared = (
-            (clip, frame, {} if isinstance(frame, InputError) else self._prepare(frame))
+            (clip, frame, None if isinstance(frame, InputError) else self._prepare(frame))
             for clip in clips
             for frame in clip.read(self.fps)
         )
         current, stream = None, self.stream()
         is_live = any(clip.live for clip in clips)  # where a frame read ahead would be stale
-        for clip, frame, sample in prepared if is_live else _read_ahead(prepared):
+        for clip, frame, pixels in prepared if is_live else _read_ahead(prepared):
             if not isinstance(frame, InputError):
                 if clip is not current:
                     current, stream = clip, Stream(self, clip.is_video)
-                yield Prediction(clip, *stream.advance(frame, sample, bool(clip.boxes)))
+                yield Prediction(clip, *stream.advance(frame, pixels, bool(clip.boxes)))
             elif is_live:
                 stream.interrupt()
                 (on_error or logging.getLogger(__name__).warning)(frame)
@@ -184,6 +195,29 @@ class Predictor:
                 on_error(frame)
             else:
                 raise frame
+
+    def _graphs_of_list(self, pictures: Sequence[Picture], *columns: Any) -> list[SceneGraph]:
+        """`columns` are the boxes, classes and scores."""
+        count, graphs = len(pictures), []
+        for name, column in zip(("boxes", "classes", "scores"), columns, strict=True):
+            if column is not None and (
+                isinstance(column, str | os.PathLike) or len(column) != count
+            ):
+                raise InputError(f"{name}: must be a list with an entry for each picture.")
+        if columns[0] is not None and any(one is None for one in columns[0]):
+            raise InputError("boxes: give [] for a picture that has none.")
+        rows = zip(
+            pictures, *([None] * count if one is None else one for one in columns), strict=True
+        )
+        with ThreadPoolExecutor() as threads:
+            for some in batched(rows, PICTURES_AT_ONCE):
+                frames = list(threads.map(lambda row: self._frame(*row), some))
+                runtime, pixels = self._runtime_of(frames[0]), threads.map(self._prepare, frames)
+                detected = list(map(self._detected, frames))
+                results = runtime(list(map(self._request, detected, pixels)))
+                for frame, (relations, _) in zip(frames, results, strict=True):
+                    graphs.append(self._graph_and_ranked(frame, relations)[0])
+        return graphs
 
     def _frame(self, picture: Picture, boxes: Any, classes: Any, *more: Any) -> Frame:
         frame = _as_frame(picture)
@@ -200,17 +234,37 @@ class Predictor:
             return frame._replace(detections=self.detector(frame.rgb))
         return frame
 
-    def _given(self, frame: Frame) -> Detections | None:
-        if frame.detections is None and self.mode:
-            raise InputError(f"the mode {self.mode} needs boxes, or a detector.")
-        found = frame.detections
-        return found.unnamed() if found and self._names_boxes else found
-
-    def _runtime_of(self, frame: Frame) -> TorchRuntime:
+    def _runtime_of(self, frame: Frame) -> Runtime:
         return self.runtime(for_boxes=frame.detections is not None or self.detector is not None)
 
-    def _prepare(self, frame: Frame) -> dict[str, Any]:
-        return self._runtime_of(frame).prepare(frame.rgb)
+    def _prepare(self, frame: Frame) -> np.ndarray:
+        """It needs no model, so another thread can do it ahead."""
+        return self._runtime_of(frame).preprocessing.at(self._short_side)(frame.rgb)
+
+    def _request(self, frame: Frame, pixels: np.ndarray, state: Any = None) -> Request:
+        if (found := frame.detections) is None and self.mode:
+            raise InputError(f"the mode {self.mode} needs boxes, or a detector.")
+        given: Detections | None = found.unnamed() if found and self._names_boxes else found
+        return Request(pixels, frame.rgb.shape[:2], given, state)
+
+    def _graph_and_ranked(
+        self, frame: Frame, relations: Relations, boxes_in_file: bool = False
+    ) -> tuple[SceneGraph, SceneGraph]:
+        """`frame` is as it came, before any detector saw it."""
+        runtime = self._runtime_of(frame)
+        builder = self._graphs(runtime)
+        ranked = builder.ranked(relations)
+        # Names that come with each frame say nothing of those that the next may bring.
+        any_name = self._detects_any_name if frame.detections is None else not boxes_in_file
+        if self._names_boxes:
+            ranked = replace(ranked, classes=tuple(runtime.vocabulary.thing_classes))
+        elif any_name:
+            ranked = replace(ranked, classes=None)
+        ranked = replace(
+            ranked, file_name=frame.file_name, frame_id=frame.frame_id, time=frame.time
+        )
+        given = frame.detections is not None or self.detector is not None
+        return builder.threshold(given).apply(ranked), ranked
 
 
 class Stream:
@@ -223,7 +277,7 @@ class Stream:
 
     def interrupt(self) -> None:
         """After a break in the video. Nothing carries over, and no id is used again."""
-        self._states, self._smoother = VideoStates(), Smoother()
+        self._state, self._smoother = None, Smoother()
         self._tracker.lose_all()
 
     def __call__(
@@ -248,30 +302,19 @@ class Stream:
         return self.advance(frame, self._predictor._prepare(frame))[2]
 
     def advance(
-        self, frame: Frame, sample: dict[str, Any], boxes_in_file: bool = False
+        self, frame: Frame, pixels: Any, boxes_in_file: bool = False
     ) -> tuple[Frame, Relations, SceneGraph, SceneGraph]:
         """The fields of a `Prediction` that follow its clip."""
         predictor = self._predictor
-        # Names that come with each frame say nothing of those that the next may bring.
-        any_name = predictor._detects_any_name if frame.detections is None else not boxes_in_file
-        frame = predictor._detected(frame)
-        runtime, given = predictor._runtime_of(frame), frame.detections is not None
-        relations = runtime(sample, self._states, predictor._given(frame))
-        builder = predictor._graphs(runtime)
-        ranked = builder.ranked(relations)
-        if predictor._names_boxes:
-            ranked = replace(ranked, classes=tuple(runtime.vocabulary.thing_classes))
-        elif any_name:
-            ranked = replace(ranked, classes=None)
-        ranked = replace(
-            ranked, file_name=frame.file_name, frame_id=frame.frame_id, time=frame.time
-        )
-        graph = builder.threshold(given).apply(ranked)
+        detected = predictor._detected(frame)
+        request = predictor._request(detected, pixels, self._state)
+        [(relations, self._state)] = predictor._runtime_of(frame)([request])
+        graph, ranked = predictor._graph_and_ranked(frame, relations, boxes_in_file)
         if self._is_video:
             if relations.detections.track_ids is None:
                 graph = self._tracker.update(graph)
-            ranked = graph = self._smoother.update(graph, given)
-        return frame, relations, graph, ranked
+            ranked = graph = self._smoother.update(graph, request.given is not None)
+        return detected, relations, graph, ranked
 
 
 def _as_frame(picture: Picture) -> Frame:

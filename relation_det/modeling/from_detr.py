@@ -14,7 +14,8 @@ from relation_det.modeling.layers.transformer import Decoder, Encoder
 from relation_det.modeling.meta_arch.model import RelationModel
 from relation_det.modeling.weight_rows import first_queries, with_rows
 from relation_det.utils.errors import InputError
-from relation_det.weights.class_names import classes_of_detr, rows_by_name
+from relation_det.utils.synonyms import rows_by_name
+from relation_det.weights.class_names import classes_of_detr
 
 _LAYER = re.compile(r"(encoder\.|decoder\.layers\.)(\d+)")
 

@@ -12,7 +12,8 @@ from relation_det.config.changes import UNSEEN_BY_SHAPES, require_same
 from relation_det.config.files import restore_config
 from relation_det.modeling.meta_arch.model import RelationModel, build_relation_model
 from relation_det.utils.errors import InputError
-from relation_det.weights.checkpoint import STARTER, Checkpoint
+from relation_det.weights.checkpoint import Checkpoint
+from relation_det.weights.names import STARTER
 from relation_det.weights.sources import read_trained
 
 

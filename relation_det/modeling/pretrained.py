@@ -18,9 +18,10 @@ from relation_det.modeling.other_weights import place_by_name
 from relation_det.modeling.weight_rows import first_queries, with_rows
 from relation_det.utils.errors import InputError
 from relation_det.utils.names import ids_by_name, predicates_by_name
-from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES, Checkpoint
-from relation_det.weights.class_names import rows_by_name
+from relation_det.utils.synonyms import rows_by_name
+from relation_det.weights.checkpoint import Checkpoint
 from relation_det.weights.dino import rename_dino
+from relation_det.weights.names import STARTER, STARTER_FOR_BOXES
 from relation_det.weights.sources import DetrWeights, read_source, read_tensors
 
 logger = logging.getLogger(__name__)

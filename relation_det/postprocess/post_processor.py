@@ -48,6 +48,8 @@ class PostProcessor:
         frequency_strength: float = 0.0,
         duplicate_factor: float = 1.0,
     ) -> None:
+        # What an exported file stores, to make the same post-processor again.
+        self.options = {k: v for k, v in locals().items() if k not in ("self", "vocabulary")}
         self.class_names, self.fixed_subject = vocabulary.thing_classes, fixed_subject
         self.duplicate_factor = duplicate_factor
         self.prior = FrequencyPrior(vocabulary, frequency_strength) if frequency_strength else None

@@ -21,10 +21,10 @@ from relation_det.utils.files import AnyPath, atomic_write
 from relation_det.weights.hub import is_hub_name
 from relation_det.weights.migrations import from_version_1
 from relation_det.weights.model_zoo import read_model_zoo_file
+from relation_det.weights.names import STARTER
 from relation_det.weights.provenance import Provenance
 
 FORMAT_VERSION = 2
-STARTER, STARTER_FOR_BOXES = "starter", "starter-given-boxes"
 # Under it, the header stands in a safetensors file's metadata, and in a state dict's.
 HEADER_KEY = "relation_det"
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from torch import Tensor
 
-from relation_det.weights.checkpoint import STARTER, STARTER_FOR_BOXES, Checkpoint, read_contents
+from relation_det.weights.checkpoint import Checkpoint, read_contents
 from relation_det.weights.detr import rename_detr
 from relation_det.weights.dino import rename_dino
+from relation_det.weights.names import STARTER, STARTER_FOR_BOXES
 from relation_det.weights.provenance import STARTER_ORIGIN, Provenance, starter_origin
 
 ORIGIN = STARTER_ORIGIN

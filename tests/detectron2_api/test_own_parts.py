@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx_ir
 import onnxruntime
 import pytest
 import safetensors.torch
@@ -20,7 +21,7 @@ from relation_det.cli.main import main
 from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
 from relation_det.engine.trainer import RelationTrainer
-from relation_det.inference.export import export_onnx
+from relation_det.export.tracing import trace_model
 from relation_det.modeling import DDS, load_model
 from relation_det.modeling.backbones import TimmBackbone
 from relation_det.modeling.backbones.small import SmallBackbone
@@ -98,7 +99,7 @@ def test_a_backbone_that_needs_padding_exports(tmp_path):
     model = DDS(
         vocabulary=VOCABULARY, backbone=Padded([8, 8, 8]), temporal_layers=0, **shallow
     ).eval()
-    export_onnx(model, tmp_path / "model.onnx")
+    onnx_ir.save(trace_model(model, with_boxes=False, name_size=0), tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for size in [(150, 203), (192, 256)]:
         sample = random_sample(0, size)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from relation_det.cli.main import main
 from relation_det.data.mapper import prepare_picture
-from relation_det.inference.export import OUTPUTS
+from relation_det.export.tracing import OUTPUTS
 from relation_det.modeling import load_model
 from tests.tiny import VOCABULARY, random_sample, save_model, tiny_model
 

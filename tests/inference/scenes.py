@@ -97,7 +97,7 @@ class BlockModel:
         self.cfg.merge_from_list(
             ["INPUT.MIN_SIZE_TEST", 120, "INPUT.MAX_SIZE_TEST", 480, "INPUT.FORMAT", "RGB"]
         )
-        self.inputs, self.provenance = [], Provenance()
+        self.inputs, self.provenance, self.device = [], Provenance(), torch.device("cpu")
         self.calibration = calibration()
 
     def require_mode(self, has_boxes):

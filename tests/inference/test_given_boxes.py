@@ -182,7 +182,7 @@ def test_track_ids_are_the_entities_ids_in_files_and_streams(predictor):
         for at, track in enumerate(ids)
     ]
     Path("tracks.txt").write_text("\n".join(rows))
-    predictor = Predictor(predictor._weights, min_score=0, fps=None)
+    predictor = Predictor(predictor._runtimes.weights, min_score=0, fps=None)
     stream = predictor.stream()
     live = [
         stream(frame, boxes=BOXES[:2], classes=NAMES[:2], track_ids=ids)

@@ -104,7 +104,7 @@ def test_it_relates_given_boxes_under_names_that_it_never_saw(starter, names):
 
 
 def test_known_names_need_no_text_encoder(detr, monkeypatch):
-    monkeypatch.delattr("relation_det.modeling.name_embedder._text_encoder")
+    monkeypatch.delattr("relation_det.modeling.name_embedder.text_encoder")
     assert len(Predictor()(PORTRAIT, PORTRAIT_BOXES, ["Person", "hat"]))
 
 
@@ -121,7 +121,7 @@ def test_only_its_given_box_model_has_seen_vrds_training_labels(starter, tmp_pat
     dataset.records[0]["file_name"] = json.loads(ORIGIN.read_bytes())["labels"][0] + ".jpg"
     assert not starter.model.provenance.is_training_set("mine", dataset)
     with pytest.raises(InputError, match="must not be scored"):
-        starter.runtime(for_boxes=True).model.provenance.is_training_set("mine", dataset)
+        starter.runtime(for_boxes=True).provenance.is_training_set("mine", dataset)
 
 
 @pytest.mark.parametrize("page", ["boxes.md", "architecture.md", "alerts.md"])

@@ -26,7 +26,8 @@ from relation_det.modeling.networks.named_entities import NamedEntities
 from relation_det.modeling.networks.pair_proposals import PairProposer, ProposalQueries
 from relation_det.modeling.readout import Readout, SharedBoxReadout
 from relation_det.postprocess.post_processor import PostProcessor
-from relation_det.weights.class_names import COCO_CLASSES, rows_by_name
+from relation_det.utils.synonyms import rows_by_name
+from relation_det.weights.class_names import COCO_CLASSES
 
 
 class OneStageBuilder:

@@ -10,8 +10,8 @@ from detectron2.data import MetadataCatalog
 from detectron2.modeling import build_model
 from torch import Tensor
 
+from relation_det.data.detections import from_detector
 from relation_det.data.mapper import prepare_picture
-from relation_det.modeling.detectors.conversion import from_detector
 from relation_det.modeling.detectors.registry import (
     DETECTOR_REGISTRY,
     Detector,

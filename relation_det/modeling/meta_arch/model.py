@@ -44,7 +44,7 @@ from relation_det.modeling.networks.entities import GivenBoxes
 from relation_det.modeling.readout import Readout
 from relation_det.modeling.video_memory import VideoMemory, with_earlier_states
 from relation_det.postprocess.graph_builder import GraphBuilder
-from relation_det.structures import Relations
+from relation_det.structures import Relations, require_mode
 from relation_det.utils.errors import InputError
 from relation_det.weights.checkpoint import HEADER_KEY, Checkpoint
 from relation_det.weights.provenance import Provenance
@@ -240,13 +240,7 @@ class RelationModel(nn.Module):
 
     def require_mode(self, has_boxes: bool) -> None:
         name = self.cfg.MODEL.WEIGHTS or "this model"
-        if has_boxes and not self.network.takes_boxes:
-            raise InputError(
-                f"{name}: a one-stage model finds its own boxes, and cannot take yours. The "
-                "starter can, as can a model trained by configs/finetune/given_boxes.yaml."
-            )
-        if self.network.needs_boxes and not has_boxes:
-            raise InputError(f"{name}: has no detector of its own. Give it --boxes or --detector.")
+        require_mode(name, has_boxes, self.network.takes_boxes, self.network.needs_boxes)
 
     def _given_boxes(self, batch: Sequence[Sample]) -> GivenBoxes | None:
         from_labels = self.training and self.network.needs_boxes

@@ -50,7 +50,7 @@ def predict(
     dataset, name = inputs.dataset, inputs.dataset_name
     given = inputs.class_names is not None or predictor.detector is not None
     runtime = predictor.runtime(for_boxes=given)
-    runtime.model.require_mode(given)
+    runtime.require_mode(given)
     threshold, pictures = predictor.threshold(given), pictures and not inputs.is_live
     is_training_set = any(
         runtime.provenance.is_training_set(name, one)

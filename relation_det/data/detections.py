@@ -1,6 +1,6 @@
 """Detections from what programs hold: lists, arrays, tensors and Detectron2's `Instances`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,24 @@ def as_detections(
         list(map(str, position)),
         None if track_ids is None else _numbers(track_ids, "track_ids").astype(int),
     ).checked("boxes")
+
+
+class FunctionOfPictures:
+    """A user's callable as a detector. `names` name the classes where it only numbers them."""
+
+    def __init__(
+        self, function: Callable, names: Sequence[str] | None, min_score: float | None
+    ) -> None:
+        self._detect, self._names, self._min_score = function, names, min_score or 0
+        # Detectron2's DefaultPredictor takes BGR, and knows its classes.
+        self._takes_bgr = hasattr(function, "input_format")
+        if self._takes_bgr and not self._names:
+            self._names = getattr(getattr(function, "metadata", None), "thing_classes", None)
+
+    def __call__(self, rgb: np.ndarray) -> Detections:
+        output = self._detect(rgb[:, :, ::-1] if self._takes_bgr else rgb)
+        found = from_detector(rgb.shape[:2], output, self._names)
+        return found.take(np.flatnonzero(found.scores >= self._min_score))
 
 
 def from_detector(size: tuple[int, int], found: Any, names: Sequence[str] | None) -> Detections:
