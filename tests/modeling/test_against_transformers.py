@@ -10,6 +10,7 @@ from relation_det.config.files import load_config
 from relation_det.data.mapper import prepare_picture
 from relation_det.data.pictures import read_picture
 from relation_det.data.vocabulary import Vocabulary
+from relation_det.modeling.layers import deformable
 from relation_det.modeling.layers.deformable import DeformableAttention
 from relation_det.modeling.layers.tokens import InputProjection
 from relation_det.modeling.meta_arch.model import build_relation_model
@@ -39,9 +40,11 @@ def test_detr_weights_give_detr_outputs(detr, vrd_small):
     assert ((pairs.object_classes == 0) & (pairs.object_scores > 0.9)).any()
 
 
+@pytest.mark.parametrize("few_queries", [False, True])
 @pytest.mark.parametrize("reference_boxes", [False, True])
-def test_deformable_attention_in_value_and_gradient(reference_boxes):
+def test_deformable_attention_in_value_and_gradient(reference_boxes, few_queries, monkeypatch):
     torch.manual_seed(0)
+    monkeypatch.setattr(deformable, "FEW_QUERIES", 1 if few_queries else 100)
     width, heads, levels, points, shapes = 32, 4, 3, 4, [(9, 7), (5, 4), (1, 2)]
     config = DeformableDetrConfig(d_model=width, num_feature_levels=levels)
     reference = theirs.DeformableDetrMultiscaleDeformableAttention(config, heads, points)

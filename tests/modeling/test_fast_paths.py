@@ -14,6 +14,7 @@ from relation_det.engine.step import TrainingStep
 from relation_det.modeling.backbones import winograd
 from relation_det.modeling.backbones.folding import fold_frozen_norms
 from relation_det.modeling.hardware import compile_encoders
+from relation_det.modeling.layers import deformable
 from relation_det.modeling.layers.dropout import add_dropped
 from relation_det.modeling.layers.fixed_weights import onednn_runs
 from relation_det.modeling.layers.linear import Linear
@@ -133,6 +134,15 @@ def test_dropout_drops_its_share_of_each_column_and_keeps_the_mean(share):
     assert (added == 0).float().mean(0).tolist() == pytest.approx([share] * 6, abs=0.015)
     torch.testing.assert_close(added.T.corrcoef(), torch.eye(6), atol=0.03, rtol=0)
     torch.testing.assert_close(torch.autograd.grad(added.sum(), branch)[0], added)
+
+
+def test_few_queries_skip_the_padding_as_many_do(monkeypatch):
+    model = tiny_model("vrd/pst_R_50", "MODEL.DEVICE", "cpu").eval()
+    batch, outputs = [random_sample(0), random_sample(1, (90, 41))], []
+    for tokens_to_a_query in (0, 1000):
+        monkeypatch.setattr(deformable, "FEW_QUERIES", tokens_to_a_query)
+        outputs.append(model.run_network(batch))
+    torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("dots", [dots_by_autograd, dots_by_sparse_product])

@@ -7,7 +7,13 @@ from detectron2.modeling.backbone.resnet import BasicStem, BottleneckBlock
 from torch import Tensor, nn
 
 from relation_det.modeling.backbones import winograd
-from relation_det.modeling.layers.fixed_weights import is_fixed, kept, onednn_runs, product_type
+from relation_det.modeling.layers.fixed_weights import (
+    is_fixed,
+    is_traced,
+    kept,
+    onednn_runs,
+    product_type,
+)
 
 
 class FoldedConv2d(Conv2d):
@@ -50,7 +56,7 @@ class FoldedConv2d(Conv2d):
         return (
             (self.kernel_size == (3, 3) and is_plain)
             and (features.is_cpu and dtype == torch.float32)
-            and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+            and not is_traced()
             and winograd.pays_off(features, learning=not fixed)
         )
 
@@ -76,19 +82,19 @@ class FoldedConv2d(Conv2d):
         )
 
 
-class _FoldedStem(BasicStem):
+class FoldedStem(BasicStem):
     def forward(self, pixels: Tensor) -> Tensor:
         return F.max_pool2d(self.conv1(pixels, relu=True), kernel_size=3, stride=2, padding=1)
 
 
-class _FoldedBottleneck(BottleneckBlock):
+class FoldedBottleneck(BottleneckBlock):
     def forward(self, features: Tensor) -> Tensor:
         shortcut = features if self.shortcut is None else self.shortcut(features)
         inner = self.conv2(self.conv1(features, relu=True), relu=True)
         return self.conv3(inner, relu=True, plus=shortcut)
 
 
-_FOLDED_BLOCKS = {BasicStem: _FoldedStem, BottleneckBlock: _FoldedBottleneck}
+_FOLDED_BLOCKS = {BasicStem: FoldedStem, BottleneckBlock: FoldedBottleneck}
 
 
 def fold_frozen_norms(backbone: nn.Module) -> None:

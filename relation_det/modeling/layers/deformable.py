@@ -5,9 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
+from relation_det.modeling.layers.fixed_weights import is_traced, product_type
 from relation_det.modeling.layers.linear import Linear
-from relation_det.modeling.layers.sampling import per_sample, sample_levels
+from relation_det.modeling.layers.sampling import per_sample, sample_levels, sample_whole_cells
 from relation_det.modeling.layers.tokens import Tokens
+
+# Tokens to a query, from which it is faster to project the samples than every token.
+FEW_QUERIES = 12
 
 
 class DeformableAttention(nn.Module):
@@ -67,11 +71,15 @@ class DeformableAttention(nn.Module):
 
     def forward(self, query: Tensor, tokens: Tokens, reference_points: Tensor) -> Tensor:
         """(B, Q, D) from queries (B, Q, D) and their reference_points, (B, Q, 2) or (B, Q, 8)."""
-        values = tokens.without_padding(self.value(tokens.features))
-        values = values.unflatten(-1, (self.layout[0], -1))
-        return self.output(
-            self.sample(values, tokens.shapes, *self._where(query, tokens, reference_points))
-        )
+        heads = self.layout[0]
+        cells, weights = self._where(query, tokens, reference_points)
+        if _are_few(query, tokens.features):
+            sums, inside = sample_whole_cells(tokens, cells, weights, heads)
+            weight, bias = (one.unflatten(0, (heads, -1)) for one in self.value.parameters())
+            values = torch.baddbmm(inside * bias[:, None], sums, weight.mT)
+            return self.output(values.transpose(0, 1).reshape(query.shape))
+        values = tokens.without_padding(self.value(tokens.features)).unflatten(-1, (heads, -1))
+        return self.output(self.sample(values, tokens.shapes, cells, weights))
 
     def attention_map(self, query: Tensor, tokens: Tokens, reference_points: Tensor) -> Tensor:
         """Where `forward` looks in an unpadded picture: (B, Q, h, w) at the finest level."""
@@ -85,3 +93,10 @@ class DeformableAttention(nn.Module):
         grid = cells.new_zeros(*query.shape[:2], height * width)
         grid.scatter_add_(2, row * width + column, weights * inside / heads)
         return grid.unflatten(-1, (height, width))
+
+
+def _are_few(queries: Tensor, features: Tensor) -> bool:
+    """In bfloat16, or on a GPU, projecting every token costs too little to avoid."""
+    if is_traced() or not features.is_cpu or product_type(features) != torch.float32:
+        return False
+    return features.shape[1] >= FEW_QUERIES * queries.shape[1]

@@ -4,14 +4,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-MANY = 2**15
+from relation_det.modeling.layers.fixed_weights import is_traced
+
+MANY = 2**15  # values, below which one operation is faster than three
 
 
 def add_dropped(skip: Tensor, branch: Tensor, share: float) -> Tensor:
     """skip + dropout(branch, share)"""
     if share == 0:
         return skip + branch
-    if torch.compiler.is_compiling() or not branch.is_cpu or branch.numel() < MANY or share == 1:
+    if is_traced() or not branch.is_cpu or branch.numel() < MANY or share == 1:
         return skip + F.dropout(branch, share)
     # A CPU draws random numbers one at a time, so each is cut into four.
     words = torch.empty(-(-branch.numel() // 4), dtype=torch.int64).random_(-(2**63), None)

@@ -12,9 +12,14 @@ from torch import Tensor, nn
 _KEPT: WeakKeyDictionary[nn.Module, dict[str, tuple[list, Any]]] = WeakKeyDictionary()
 
 
+def is_traced() -> bool:
+    """A compiler or exporter has to see plain operations, which hold for any size and weights."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
 def is_fixed(layer: nn.Module, *inputs: Tensor | None) -> bool:
-    """Whether this call needs no gradient, and no tracer has to see its plain operations."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+    """Whether this call needs no gradient, and may use what was kept of the layer's weights."""
+    if is_traced():
         return False
     # Neither a fused optimiser nor inference mode counts the changes to a tensor.
     if any(one.requires_grad or one.is_inference() for one in layer.parameters(recurse=False)):
