@@ -24,8 +24,8 @@ COMPARED_RELATIONS = 10
 def cost_of_int8(weights: str, file: Path, samples: Samples) -> Iterator[str]:
     """Lines for the user to read."""
     predictors = [
-        Predictor(one, min_score=0, max_relations=COMPARED_RELATIONS, float32=True)
-        for one in (weights, file)
+        Predictor(one, device, min_score=0, max_relations=COMPARED_RELATIONS, float32=float32)
+        for one, device, float32 in [(weights, None, True), (file, "cpu", False)]
     ]
     given = predictors[0].model.network.needs_boxes
     if samples.dataset and samples.labelled:

@@ -1,8 +1,4 @@
-"""Static int8 quantisation of an ONNX graph's large layers, as QuantizeLinear/DequantizeLinear.
-
-Weights have 7 bits: a CPU without VNNI adds two products in 16 bits, where 8-bit weights overflow.
-With 7, both kinds of CPU compute the same sums.
-"""
+"""Static int8 quantisation of an ONNX graph's large layers, as QuantizeLinear/DequantizeLinear."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,11 +9,10 @@ import onnx_ir as ir
 from onnx_ir.passes import common as passes
 
 from relation_det.runtimes.engines import Arrays, open_session
+from relation_det.utils.int8 import grid_spanning, round_weights, smoothing_for
 
-WEIGHT_LIMIT = 63
 # Multiplications for a picture, below which converting a layer's input costs what int8 saves.
 LEAST_WORK = 2e7
-SMOOTHING = 0.5  # SmoothQuant's alpha (Xiao et al., 2023)
 
 
 class _Range(NamedTuple):
@@ -165,27 +160,23 @@ class _Editor:
     def convolution(self, node: ir.Node) -> None:
         self._maps |= {_input(node, 0), *_results(node)}
         seen, weight = self._ranges[_input(node, 0)], _weight(node)
-        whole, steps = _rounded(weight)
+        whole, steps = round_weights(weight)
         error = (whole * steps[:, None, None, None] - weight).sum((2, 3)) @ seen.mean
-        bias_steps = steps * _grid(seen.low, seen.high)[0]
+        bias_steps = steps * grid_spanning(seen.low, seen.high).step
         bias = np.round((_bias(node) - error) / bias_steps).clip(-(2**30), 2**30)
         node.resize_inputs(3)
         node.replace_input_with(1, self._dequantized(whole, steps, 0))
         node.replace_input_with(2, self._dequantized(bias.astype(np.int32), bias_steps, 0))
 
     def products(self, value: ir.Value, nodes: list[ir.Node]) -> None:
-        """Of one value. A transformer has a few channels far larger than the rest, so the
-        weights take up a part of the difference."""
+        """Of one value."""
         seen, op = self._ranges[value], self._tape.op
-        of_inputs = np.maximum(seen.high, -seen.low)
-        of_weights = np.max([np.abs(_weight(node)).max(0) for node in nodes], 0)
-        of_inputs, of_weights = (one.clip(one.mean() / 4 + 1e-8) for one in (of_inputs, of_weights))
-        scale = of_inputs**SMOOTHING / of_weights ** (1 - SMOOTHING)
+        scale = smoothing_for(seen.low, seen.high, list(map(_weight, nodes)))
         scaled = op("Mul", [value, self._constant(1 / scale)])
         rounded = self._through_uint8(scaled, seen.low / scale, seen.high / scale)
         for node in nodes:
             weight, result = _weight(node) * scale, node.outputs[0]
-            whole, steps = _rounded(weight)
+            whole, steps = round_weights(weight)
             bias = _bias(node) - (whole * steps[:, None] - weight) @ (seen.mean / scale)
             if add := _next(result, "Add"):
                 [other] = [one for one in add.inputs if one is not result]
@@ -216,21 +207,7 @@ class _Editor:
         return self._tape.op("DequantizeLinear", inputs, {"axis": axis})
 
     def _through_uint8(self, value: ir.Value, low: np.ndarray, high: np.ndarray) -> ir.Value:
-        step, zero = _grid(low, high)
+        step, zero = grid_spanning(low, high)
         grid = self._constant(step), self._constant(zero, np.uint8)
         whole = self._tape.op("QuantizeLinear", [value, *grid])
         return self._tape.op("DequantizeLinear", [whole, *grid])
-
-
-def _grid(low: np.ndarray, high: np.ndarray) -> tuple[float, int]:
-    """The step and the zero point of 8 bits that span these ranges."""
-    least, most = min(low.min(), 0), max(high.max(), 1e-6)
-    return (step := float(most - least) / 255), round(-least / step)
-
-
-def _rounded(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers, and the step of each output channel."""
-    largest = np.abs(weight).max(tuple(range(1, weight.ndim)), keepdims=True)
-    # A dead channel still has a bias, which is counted in the same steps.
-    steps = largest.clip(largest.max() / 1e3 + 1e-12) / WEIGHT_LIMIT
-    return np.round(weight / steps).astype(np.int8), steps.ravel()

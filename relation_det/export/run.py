@@ -27,22 +27,34 @@ def export(
         raise InputError(f"{output}: exists already. Remove it, or choose another name.")
     if is_exported(weights):
         raise InputError(f"{weights}: is exported already. Give the checkpoint that it came from.")
-    if int8 is not None and not is_exported(str(output)):
-        raise InputError(f"{output}: --int8 needs a name that ends in .onnx.")
     # Mistakes that need no model are reported before the seconds that PyTorch takes to load.
     samples = None if int8 is None else Samples(int8)
     require_usable_torch()
-    from relation_det.modeling import load_model
-
-    if not is_exported(str(output)):
-        load_model(weights, "cpu").checkpoint().save(output)
-        return
-    _write_onnx(weights, output, samples)
+    write = _write_onnx if is_exported(str(output)) else _write_safetensors
+    write(weights, output, samples)
     if samples:
         from relation_det.export.cost import cost_of_int8
 
         for line in cost_of_int8(weights, output, samples):
             report(line)
+
+
+def _write_safetensors(weights: str, output: Path, samples: Samples | None) -> None:
+    import torch
+
+    from relation_det.data.preprocessing import Preprocessing
+    from relation_det.modeling import load_model
+    from relation_det.modeling.int8 import calibrate_int8
+
+    model = load_model(weights, "cpu")
+    if samples:
+        if model.network.needs_boxes:
+            raise InputError(f"{output}: a model for given boxes has int8 only as .onnx.")
+        pictures = map(Preprocessing.of_config(model.cfg), samples.pictures)
+        calibrate_int8(
+            model, ({"image": torch.from_numpy(one).permute(2, 0, 1)} for one in pictures)
+        )
+    model.checkpoint().save(output)
 
 
 def _write_onnx(weights: str, output: Path, samples: Samples | None) -> None:

@@ -11,6 +11,7 @@ from relation_det import modeling
 from relation_det.data.preprocessing import Preprocessing
 from relation_det.modeling.attention_maps import attention_maps
 from relation_det.modeling.hardware import compile_encoders, mixed_precision_type, without_tf32
+from relation_det.modeling.int8 import runs_in_int8, use_int8
 from relation_det.runtimes.runtime import Request, RuntimeOptions
 from relation_det.structures import Relations
 
@@ -21,7 +22,9 @@ BATCH_SIZES = defaultdict(lambda: 16, cpu=1)
 class TorchRuntime:
     def __init__(self, weights: str, options: RuntimeOptions) -> None:
         self.model = model = modeling.load_model(weights, options.device)
-        if options.compile:
+        if runs_in_int8(model) and not options.float32:
+            use_int8(model)
+        elif options.compile:
             compile_encoders(model)
         self.device, self.preprocessing = str(model.device), Preprocessing.of_config(model.cfg)
         self.vocabulary, self.provenance = model.vocabulary, model.provenance
