@@ -15,6 +15,7 @@ from relation_det.runtimes.onnx_file import (
     TEXT_ENCODER,
     ModelDescription,
     OnnxFile,
+    PartModel,
     TextDescription,
 )
 from relation_det.runtimes.runtime import Request, RuntimeOptions
@@ -94,7 +95,7 @@ class ExportedRuntime:
         tokenizer.enable_padding(length=about.tokens)
         return tokenizer, self._opened(model)
 
-    def _opened(self, model: bytes) -> Session:
+    def _opened(self, model: PartModel) -> Session:
         try:
             return open_session(model)
         except (ImportError, MemoryError):

@@ -5,12 +5,12 @@ further graphs, which stop before post-processing, take given boxes, or embed cl
 stand in `training_info`, the one place where ONNX lets a graph share the main graph's weights, and
 which runtimes pass over. A part's `doc_string` is its `Header`, as JSON.
 
-The file is walked field by field, since parsing it would copy all its weights twice more.
+The file is walked field by field, since parsing it would copy all its weights three times.
 """
 
 import mmap
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -26,7 +26,8 @@ OWN_BOXES, GIVEN_BOXES, TEXT_ENCODER = "own_boxes", "given_boxes", "text_encoder
 # Field numbers from onnx.proto.
 _IR_VERSION, _GRAPH, _OPSETS, _TRAINING_INFO = 1, 7, 8, 20  # of a model
 _NAME, _INITIALIZER, _DOC_STRING = 2, 5, 10  # of a graph
-_ALGORITHM, _TENSOR_NAME = 2, 8
+_TENSOR_NAME, _RAW_DATA, _EXTERNAL_DATA, _DATA_LOCATION = 8, 9, 13, 14  # of a tensor
+_ALGORITHM, _KEY, _VALUE = 2, 1, 2
 
 
 class Header[About](msgspec.Struct):
@@ -49,6 +50,31 @@ class ModelDescription(msgspec.Struct):
 class TextDescription(msgspec.Struct):
     tokenizer: str  # as the `tokenizers` library writes it
     tokens: int  # a name is cut or padded to so many
+
+
+class PartModel(NamedTuple):
+    """A part as an ONNX model of its own."""
+
+    versions: bytes
+    graph: memoryview
+    weights: list[memoryview]  # the shared initializers
+
+    def whole(self) -> bytes:
+        return self._with([_field(_INITIALIZER, tensor) for tensor in self.weights])
+
+    def split(self) -> tuple[bytes, dict[str, memoryview]]:
+        """With each weight as external data, and those data by their locations."""
+        stubs, data = [], {}
+        for tensor in self.weights:
+            name = _first(tensor, _TENSOR_NAME)
+            data[str(name, "utf-8")] = _first(tensor, _RAW_DATA)
+            fields = [whole for number, _, whole in _fields(tensor) if number != _RAW_DATA]
+            location = _field(_EXTERNAL_DATA, _field(_KEY, b"location"), _field(_VALUE, name))
+            stubs.append(_field(_INITIALIZER, *fields, location, bytes([_DATA_LOCATION << 3, 1])))
+        return self._with(stubs), data
+
+    def _with(self, initializers: list[bytes]) -> bytes:
+        return self.versions + _field(_GRAPH, self.graph, *initializers)
 
 
 class OnnxFile:
@@ -75,8 +101,8 @@ class OnnxFile:
     def damaged(self) -> InputError:
         return InputError(f"{self.path}: is damaged, cut off, or not ONNX. Copy it again.")
 
-    def read[About](self, part: str, kind: type[About]) -> tuple[About, bytes]:
-        """A part's description, and its graph as an ONNX model of its own."""
+    def read[About](self, part: str, kind: type[About]) -> tuple[About, PartModel]:
+        """A part's description, and its graph."""
         try:
             graph = self._parts[part]
             header = msgspec.json.decode(_first(graph, _DOC_STRING), type=Header[msgspec.Raw])
@@ -87,15 +113,11 @@ class OnnxFile:
             raise self.damaged() from None
         raise InputError(f"{self.path}: is from a later release. Upgrade relation_det.")
 
-    def _model_of(self, graph: memoryview, shared: set[str]) -> bytes:
-        pieces = [graph] + [
-            whole
-            for number, value, whole in _fields(_first(self._model, _GRAPH))
-            if number == _INITIALIZER and str(_first(value, _TENSOR_NAME), "utf-8") in shared
-        ]
+    def _model_of(self, graph: memoryview, shared: set[str]) -> PartModel:
+        tensors = _all(_first(self._model, _GRAPH), _INITIALIZER)
+        weights = [one for one in tensors if str(_first(one, _TENSOR_NAME), "utf-8") in shared]
         versions = [whole for at, _, whole in _fields(self._model) if at in (_IR_VERSION, _OPSETS)]
-        start = _varint(_GRAPH << 3 | 2) + _varint(sum(map(len, pieces)))
-        return b"".join([*versions, start, *pieces])
+        return PartModel(b"".join(versions), graph, weights)
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
@@ -127,6 +149,10 @@ def _all(message: memoryview, field: int) -> Iterator[memoryview]:
 
 def _first(message: memoryview, field: int) -> memoryview:
     return next(_all(message, field), message[:0])
+
+
+def _field(number: int, *pieces: bytes | memoryview) -> bytes:
+    return b"".join([_varint(number << 3 | 2), _varint(sum(map(len, pieces))), *pieces])
 
 
 def _varint(value: int) -> bytes:

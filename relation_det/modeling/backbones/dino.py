@@ -38,8 +38,18 @@ class Dino(nn.Module):
         """Normalised RGB (B, 3, 14 h, 14 w) -> (B, 384, h, w)"""
         patches = self.patches(pixels)
         grid = patches.shape[-2:]
-        position = self.position_embeddings[:, 1:].mT.unflatten(-1, (TRAINED_GRID, TRAINED_GRID))
-        patches = patches + F.interpolate(position, grid, mode="bicubic")
+        patches = patches + self._positions(*grid)
         first = (self.cls_token + self.position_embeddings[:, :1]).expand(pixels.shape[0], -1, -1)
         tokens = self.blocks(torch.cat([first, patches.flatten(2).mT], 1))
         return self.layernorm(tokens[:, 1:]).mT.unflatten(-1, grid)
+
+    def _positions(self, height: int, width: int) -> Tensor:
+        """(384, h, w). Bicubic resizing along each axis in turn, as two matrix products."""
+        trained = self.position_embeddings[0, 1:].view(TRAINED_GRID, -1)
+        each = torch.eye(TRAINED_GRID, device=trained.device)[None, None]
+        with torch.autocast(trained.device.type, enabled=False):
+            down, across = (
+                F.interpolate(each, (cells, TRAINED_GRID), mode="bicubic")[0, 0]
+                for cells in (height, width)
+            )
+            return (across @ (down @ trained).unflatten(1, (TRAINED_GRID, -1))).permute(2, 0, 1)
