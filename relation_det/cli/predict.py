@@ -6,6 +6,7 @@ from pathlib import Path
 from relation_det.inference.settings import FPS, MODES
 from relation_det.utils.errors import InputError
 from relation_det.utils.memory import reuse_freed_memory
+from relation_det.weights.names import STARTER_FAST
 
 SOME_FILES_SKIPPED = 2
 
@@ -23,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--weights",
         metavar="FILE",
-        help="a checkpoint or an exported .onnx file (default: the starter model)",
+        help="a checkpoint, an exported .onnx file, starter (the default) or starter-fast (the "
+        "default for live video)",
     )
     add("--device", help="cpu, cuda, ... (default: a GPU if there is one)")
     own = parser.add_argument_group("your own boxes or detector")
@@ -110,11 +112,13 @@ def run(args: argparse.Namespace) -> int | None:
 
     # Labelled pictures are there to be scored, and scores must not depend on the hardware.
     labelled = bool(inputs.dataset and any(one["relations"] for one in inputs.dataset.records))
-    settings |= {"float32": args.float32 or labelled, "compile": args.compile}
+    settings |= {"float32": args.float32, "mixed_precision": not labelled, "compile": args.compile}
     settings |= {name: getattr(args, name) for name in ("detector", "classes", "detector_weights")}
     reuse_freed_memory()
     summary = predict(
-        Predictor(args.weights, args.device, **settings),
+        Predictor(
+            args.weights or (STARTER_FAST if inputs.is_live else None), args.device, **settings
+        ),
         inputs,
         args.output,
         pictures=not args.no_pictures,

@@ -1,5 +1,6 @@
 """The models behind a predictor. PyTorch is imported only for those that need it."""
 
+import copy
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from relation_det.runtimes.runtime import Runtime, RuntimeOptions, is_exported
 from relation_det.structures import Detections
 from relation_det.utils.files import AnyPath
 from relation_det.utils.torch_version import require_usable_torch
-from relation_det.weights.names import STARTER, model_for_boxes
+from relation_det.weights.names import STARTER, STARTER_FAST, model_for_boxes
 
 
 class Runtimes:
@@ -23,6 +24,12 @@ class Runtimes:
     def __init__(self, weights: AnyPath | None, options: RuntimeOptions) -> None:
         self.weights = STARTER if weights is None else os.fspath(weights)
         self._options, self._load = options, cache(self._loaded)
+        self._is_default = weights is None
+
+    def for_live_video(self) -> "Runtimes":
+        live = copy.copy(self)  # which shares what is loaded
+        live.weights = STARTER_FAST if self._is_default else self.weights
+        return live
 
     def __call__(self, for_boxes: bool) -> Runtime:
         if is_exported(self.weights):

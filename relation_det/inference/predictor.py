@@ -1,5 +1,6 @@
 """Scene graphs from a checkpoint or an exported file alone."""
 
+import copy
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -39,7 +40,8 @@ class Predictor:
     """Finds the scene graphs of photos and videos.
 
     Args:
-        weights: a checkpoint, an exported .onnx file, or None for the starter model.
+        weights: a checkpoint, an exported .onnx file, a starter's name, or None for the starter
+            model, and for "starter-fast" on a camera or a stream's address.
         device: "cpu", "cuda", ...; by default a GPU if there is one.
         short_side: pictures are resized to this; smaller is faster. By default the model's own.
         precision: the share of a graph's relations that should be right; by default, that of the
@@ -48,6 +50,8 @@ class Predictor:
         max_relations: the most relations in a graph; by default, all that reach the threshold.
         fps: how many frames of each second of a video file to use; None for all.
         float32: never use a faster, lower precision, even where the hardware has one.
+        mixed_precision: False rules out bfloat16 and float16, whose results depend on the
+            hardware, but keeps a model's int8.
         compile: run the encoders through `torch.compile`, which needs a C++ compiler.
         detector: finds the boxes: a hub name, a folder, a Detectron2 config or a callable.
         classes: what a prompted detector looks for, or what a detector's numbers stand for.
@@ -67,6 +71,7 @@ class Predictor:
         max_relations: int | None = None,
         fps: float | None = FPS,
         float32: bool = False,
+        mixed_precision: bool = True,
         compile: bool = False,
         detector: Any = None,
         classes: Sequence[str] | None = None,
@@ -83,7 +88,9 @@ class Predictor:
         self.fps, self.classes, self.mode = fps, classes, mode
         self._names_boxes = (mode or "").lower() == MODES[1]
         self._short_side = short_side
-        self._runtimes = Runtimes(weights, RuntimeOptions(device, float32, compile))
+        self._runtimes = Runtimes(
+            weights, RuntimeOptions(device, float32, compile, mixed_precision)
+        )
         self._first = first = self.runtime(for_boxes=detector is not None or mode is not None)
         self.vocabulary = first.vocabulary
         self.detector, self._detects_any_name = None, callable(detector)
@@ -99,6 +106,14 @@ class Predictor:
 
     def runtime(self, for_boxes: bool) -> Runtime:
         return self._runtimes(for_boxes)
+
+    def for_inputs(self, inputs: Inputs) -> "Predictor":
+        """Itself; or for live video, where no weights were chosen, the same with starter-fast."""
+        if not inputs.is_live:
+            return self
+        live = copy.copy(self)
+        live._runtimes = self._runtimes.for_live_video()
+        return live
 
     def threshold(self, for_boxes: bool = False) -> Threshold:
         """What a relation must reach to be in a graph, with given boxes or with the model's own."""
@@ -151,7 +166,8 @@ class Predictor:
 
         A camera's number or a stream's address never ends, and gives its newest frame each time.
         """
-        predictions = self.run(self.find_inputs(sources, boxes).clips, on_error)
+        inputs = self.find_inputs(sources, boxes)
+        predictions = self.for_inputs(inputs).run(inputs.clips, on_error)
         return (prediction.graph for prediction in predictions)
 
     def stream(self) -> "Stream":
@@ -163,7 +179,7 @@ class Predictor:
     ) -> dict[str, Any]:
         """The decoders' attention by role, (layers, pairs, h, w); index with `relation.pair`."""
         frame = self._detected(self._frame(picture, boxes, classes, scores))
-        return self._runtime_of(frame).attention(self._request(frame, self._prepare(frame)))
+        return self._runtime_of(frame).attention(self._request(frame))
 
     def find_inputs(
         self, sources: Sequence[Source | int], boxes: Source | None = None, classes: Any = None
@@ -237,14 +253,20 @@ class Predictor:
     def _runtime_of(self, frame: Frame) -> Runtime:
         return self.runtime(for_boxes=frame.detections is not None or self.detector is not None)
 
-    def _prepare(self, frame: Frame) -> np.ndarray:
-        """It needs no model, so another thread can do it ahead."""
-        return self._runtime_of(frame).preprocessing.at(self._short_side)(frame.rgb)
+    def _prepare(self, frame: Frame) -> np.ndarray | None:
+        """It needs no model, so another thread can do it ahead. None until a detector has run."""
+        if frame.detections is None and self.detector:
+            return None
+        runtime, given, short_side = self._runtime_of(frame), frame.detections, self._short_side
+        if not short_side and given is not None and not (self._names_boxes or None in given.names):
+            short_side = runtime.calibration.get("short_side_for_named_boxes")
+        return runtime.preprocessing.at(short_side)(frame.rgb)
 
-    def _request(self, frame: Frame, pixels: np.ndarray, state: Any = None) -> Request:
+    def _request(self, frame: Frame, pixels: Any = None, state: Any = None) -> Request:
         if (found := frame.detections) is None and self.mode:
             raise InputError(f"the mode {self.mode} needs boxes, or a detector.")
         given: Detections | None = found.unnamed() if found and self._names_boxes else found
+        pixels = self._prepare(frame) if pixels is None else pixels
         return Request(pixels, frame.rgb.shape[:2], given, state)
 
     def _graph_and_ranked(

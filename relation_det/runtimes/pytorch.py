@@ -29,7 +29,7 @@ class TorchRuntime:
         self.device, self.preprocessing = str(model.device), Preprocessing.of_config(model.cfg)
         self.vocabulary, self.provenance = model.vocabulary, model.provenance
         self.calibration = model.calibration
-        mixed = model.cfg.SOLVER.AMP.ENABLED and not options.float32
+        mixed = model.cfg.SOLVER.AMP.ENABLED and options.mixed_precision and not options.float32
         self._dtype = mixed_precision_type(model.device) if mixed else None
 
     def require_mode(self, has_boxes: bool) -> None:

@@ -25,6 +25,7 @@ class RuntimeOptions(NamedTuple):
     device: str | None = None
     float32: bool = False
     compile: bool = False
+    mixed_precision: bool = True
 
 
 class Runtime(Protocol):

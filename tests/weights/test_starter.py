@@ -29,7 +29,7 @@ def starter(detr):
 
 
 def test_it_is_small():
-    assert sum(part.stat().st_size for part in TRAINED_PARTS.values()) <= 10e6
+    assert sum(part.stat().st_size for part in set(TRAINED_PARTS.values())) <= 10e6
 
 
 def test_its_curves_were_measured_with_its_weights():

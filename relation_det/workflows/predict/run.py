@@ -47,6 +47,7 @@ def predict(
     """
     check_duration(alert_seconds)
     inputs = sources if isinstance(sources, Inputs) else predictor.find_inputs(sources, boxes)
+    predictor = predictor.for_inputs(inputs)
     dataset, name = inputs.dataset, inputs.dataset_name
     given = inputs.class_names is not None or predictor.detector is not None
     runtime = predictor.runtime(for_boxes=given)
