@@ -22,28 +22,41 @@ TITLES = {
     "folder": "command on a folder",
     "video": "command on a video",
 }
-COLUMNS = ["Job", "Short side", "Ours, ms", "Tuned peer, ms", "Ratio", "To its defaults"]
-COLUMNS += ["Peak GB, ours / peer"]
+# What `export --int8` writes, for a CPU.
+INT8_ROUTES = {"int8": ".safetensors", "int8 in ONNX": ".onnx"}
+RATIOS = {"tuned": "Ratio", "defaults": "To its defaults", "exported": "To it in int8 ONNX"}
+COLUMNS = ["Job", "Short side", "Ours, ms", "Tuned peer, ms", *RATIOS.values()]
+COLUMNS += ["Peak GB, ours / tuned"]
 
 
-def measure(model: str, job: str, inputs: Inputs, rounds: int) -> dict[str, Timing]:
+def measure(model: str, job: str, inputs: Inputs, rounds: int, int8: bool) -> dict[str, Timing]:
+    """By our route, of which the default is "", or by the peer's name in `RATIOS`."""
     if job != "train":
         apart(ours.write_model, model, inputs)
     peer = partial(getattr(peers, job), PEERS[model], inputs)
-    makers = {"ours": partial(getattr(ours, job), model, inputs), "tuned": partial(peer, True)}
+    makers = {"": partial(getattr(ours, job), model, inputs), "tuned": partial(peer, True)}
+    if int8 and job == "predict" and inputs.device == "cpu":
+        for route, suffix in INT8_ROUTES.items():
+            apart(ours.write_int8, model, inputs, suffix)
+            makers[route] = partial(ours.predict, model, inputs, suffix)
+        apart(peers.write_int8, PEERS[model], inputs)
+        makers["exported"] = partial(peers.predict_in_int8, PEERS[model], inputs)
     timings = in_turn(makers, rounds, inputs.device)
     # Afterwards, since three training steps would not fit in memory together.
     return timings | in_turn({"defaults": partial(peer, False)}, rounds, inputs.device)
 
 
 def rows(title: str, short_side: int, timings: dict[str, Timing]) -> Iterator[list[str]]:
-    own, tuned = timings["ours"], timings["tuned"]
-    ratios = [
-        f"{median(timings[name].seconds) / median(own.seconds):.2f}x"
-        for name in ("tuned", "defaults")
-    ]
-    peaks = f"{own.peak_gigabytes:.1f} / {tuned.peak_gigabytes:.1f}"
-    yield [title, str(short_side), _milliseconds(own), _milliseconds(tuned), *ratios, peaks]
+    medians, tuned = {name: median(one.seconds) for name, one in timings.items()}, timings["tuned"]
+    for route, own in timings.items():
+        if route not in RATIOS:
+            yield [
+                f"{title}, {route}" if route else title,
+                str(short_side),
+                *map(_milliseconds, (own, tuned)),
+                *(f"{medians[n] / medians[route]:.2f}x" if n in medians else "" for n in RATIOS),
+                f"{own.peak_gigabytes:.1f} / {tuned.peak_gigabytes:.1f}",
+            ]
 
 
 def _milliseconds(timing: Timing) -> str:
@@ -62,6 +75,7 @@ def main() -> None:
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--batch", type=int, default=1, help="photos in each call or step")
     add("--random-weights", action="store_true", help="download nothing")
+    add("--no-int8", action="store_true", help="skip the exports, which take minutes")
     add("--keep", type=Path, help="a folder that keeps the models for the next run")
     args = parser.parse_args()
 
@@ -74,7 +88,7 @@ def main() -> None:
         for job, side, model in product(args.jobs, args.short_side, args.models):
             inputs = Inputs(folder, side, args.device, args.batch, args.random_weights, precision)
             apart(inputs.write)
-            timings = measure(model, job, inputs, args.rounds)
+            timings = measure(model, job, inputs, args.rounds, not args.no_int8)
             for cells in rows(f"{model.upper()}, {TITLES[job]}", side, timings):
                 print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -23,23 +23,30 @@ def _trainer(model: str, inputs: Inputs):
     return RelationTrainer(load_config(f"vrd/{model}_R_50.yaml", settings))
 
 
-def _checkpoint(model: str, inputs: Inputs) -> Path:
-    return inputs.folder / f"{model}.pth"
+def _weights(model: str, inputs: Inputs, suffix: str = ".pth") -> Path:
+    return inputs.folder / f"{model}{suffix}"
 
 
 def write_model(model: str, inputs: Inputs) -> None:
     """As training would start it."""
-    if not (path := _checkpoint(model, inputs)).exists():
+    if not (path := _weights(model, inputs)).exists():
         _trainer(model, inputs).model.checkpoint().save(path)
 
 
-def predict(model: str, inputs: Inputs) -> Job:
+def write_int8(model: str, inputs: Inputs, suffix: str) -> None:
+    from relation_det.export.run import export
+
+    if not (path := _weights(model, inputs, suffix)).exists():
+        export(_weights(model, inputs), path, inputs.one_batch[0], report=lambda line: None)
+
+
+def predict(model: str, inputs: Inputs, suffix: str = ".pth") -> Job:
     from relation_det import Predictor
 
     reuse_freed_memory()  # as the command does
-    predictor = Predictor(_checkpoint(model, inputs), inputs.device, short_side=inputs.short_side)
-    photos = inputs.one_batch
-    return lambda: predictor(photos if inputs.batch > 1 else photos[0])
+    weights, photos = _weights(model, inputs, suffix), inputs.one_batch
+    predictor = Predictor(weights, inputs.device, short_side=inputs.short_side)
+    return lambda: predictor(photos)
 
 
 def train(model: str, inputs: Inputs) -> Job:
@@ -53,7 +60,7 @@ def _command(source: str, model: str, inputs: Inputs) -> Job:
     """With its default outputs: JSON, annotated pictures or video, and the page."""
     words = [sys.executable, "-m", "relation_det", "predict", getattr(inputs, source)]
     words += ["--short-side", str(inputs.short_side), "--output", mkdtemp(dir=inputs.folder)]
-    words += ["--weights", _checkpoint(model, inputs), "--device", inputs.device]
+    words += ["--weights", _weights(model, inputs), "--device", inputs.device]
     return lambda: subprocess.run(words, check=True, capture_output=True)
 
 

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 from PIL import Image
 
@@ -15,6 +16,14 @@ from benchmarks.speed.timing import Job
 from relation_det.utils.memory import reuse_freed_memory
 
 DETR = "facebook/detr-resnet-50"
+OUTPUTS = ["logits", "pred_boxes"]
+
+
+def _processor(name: str, inputs: Inputs):
+    import transformers as hf
+
+    kind = hf.DetrImageProcessor if name == "DETR" else hf.DeformableDetrImageProcessor
+    return kind(size={"shortest_edge": inputs.short_side, "longest_edge": 1333})
 
 
 def _load(name: str, inputs: Inputs):
@@ -22,16 +31,14 @@ def _load(name: str, inputs: Inputs):
 
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
-    size = {"shortest_edge": inputs.short_side, "longest_edge": 1333}
-    if name == "DETR":
-        processor, kind = hf.DetrImageProcessor(size=size), hf.DetrForObjectDetection
-        random = inputs.random_weights
-        model = kind(hf.DetrConfig(num_labels=91)) if random else kind.from_pretrained(DETR)
-    else:  # as many queries as PST has, for which there are no weights
-        processor = hf.DeformableDetrImageProcessor(size=size)
+    if name != "DETR":  # with as many queries as PST has, for which there are no weights
         config = hf.DeformableDetrConfig(num_queries=400, num_labels=91)
         model = hf.DeformableDetrForObjectDetection(config)
-    return processor, model.to(inputs.device)
+    elif inputs.random_weights:
+        model = hf.DetrForObjectDetection(hf.DetrConfig(num_labels=91))
+    else:
+        model = hf.DetrForObjectDetection.from_pretrained(DETR)
+    return _processor(name, inputs), model.to(inputs.device)
 
 
 def _tune(inputs: Inputs, tuned: bool):
@@ -75,6 +82,55 @@ def _detector(name: str, inputs: Inputs, tuned: bool):
 def predict(name: str, inputs: Inputs, tuned: bool) -> Job:
     detect = _detector(name, inputs, tuned)
     return lambda: detect([_read(path) for path in inputs.one_batch])
+
+
+def _exported(name: str, inputs: Inputs) -> Path:
+    return inputs.folder / f"{name} {inputs.short_side}.onnx"
+
+
+def write_int8(name: str, inputs: Inputs) -> None:
+    """By our exporter's steps, but for one size of picture, which lets more be folded."""
+    if (path := _exported(name, inputs)).exists():
+        return
+    import onnx_ir
+    import torch
+
+    from relation_det.export.int8 import quantize
+    from relation_det.export.tracing import simplify
+    from relation_det.utils.files import atomic_write
+
+    processor, model = _load(name, inputs)
+    pixels = processor(_read(inputs.one_batch[0]), return_tensors="pt").pixel_values
+    with torch.no_grad():
+        graph = torch.onnx.export(
+            model.eval(),
+            (pixels,),
+            input_names=["pixels"],
+            output_names=OUTPUTS,
+            optimize=False,
+            verbose=False,
+        ).model
+    del graph.graph.outputs[len(OUTPUTS) :]
+    simplify(graph)
+    quantize(graph, [{"pixels": pixels.numpy()}])
+    with atomic_write(path) as file:
+        file.write(onnx_ir.to_proto(graph).SerializeToString())
+
+
+def predict_in_int8(name: str, inputs: Inputs) -> Job:
+    import torch
+
+    from relation_det.runtimes.engines import open_session
+
+    reuse_freed_memory()
+    processor, run = _processor(name, inputs), open_session(_exported(name, inputs).read_bytes())
+
+    def detect(photo: Image.Image) -> list[dict]:
+        found = run({"pixels": processor(photo, return_tensors="pt").pixel_values.numpy()})
+        outputs = SimpleNamespace(**{key: torch.from_numpy(one) for key, one in found.items()})
+        return _detections(processor, outputs, [photo])
+
+    return lambda: [detect(_read(path)) for path in inputs.one_batch]
 
 
 def train(name: str, inputs: Inputs, tuned: bool) -> Job:
