@@ -1,11 +1,13 @@
 """The same jobs, as the documentation of `transformers` does them."""
 
 import json
+import logging
 import subprocess
 import sys
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -88,6 +90,18 @@ def _exported(name: str, inputs: Inputs) -> Path:
     return inputs.folder / f"{name} {inputs.short_side}.onnx"
 
 
+def _fold_norms(model) -> None:
+    """Or the quantiser would leave the convolutions in float32."""
+    import torch
+
+    for (_, conv), (name, norm) in pairwise(list(model.named_modules())):
+        if type(norm).__name__.endswith("FrozenBatchNorm2d"):
+            conv.weight, conv.bias = torch.nn.utils.fuse_conv_bn_weights(
+                conv.weight, None, norm.running_mean, norm.running_var, 1e-5, norm.weight, norm.bias
+            )
+            model.set_submodule(name, torch.nn.Identity())
+
+
 def write_int8(name: str, inputs: Inputs) -> None:
     """By our exporter's steps, but for one size of picture, which lets more be folded."""
     if (path := _exported(name, inputs)).exists():
@@ -99,7 +113,9 @@ def write_int8(name: str, inputs: Inputs) -> None:
     from relation_det.export.tracing import simplify
     from relation_det.utils.files import atomic_write
 
+    logging.disable(logging.WARNING)  # the exporter's remarks would break up the table
     processor, model = _load(name, inputs)
+    _fold_norms(model)
     pixels = processor(_read(inputs.one_batch[0]), return_tensors="pt").pixel_values
     with torch.no_grad():
         graph = torch.onnx.export(
