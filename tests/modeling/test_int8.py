@@ -50,6 +50,14 @@ def test_outputs_stay_close_at_other_sizes_and_in_batches(settings):
         assert 0 < max(relative_error(found[name], expected[name]) for name in expected) < 0.15
 
 
+def test_the_same_layers_are_calibrated_on_large_pictures_as_on_small():
+    model, layers = frozen_model("vrd/pst_R_50"), []
+    for size in (32, 32), (160, 160):
+        calibrate_int8(model, [random_sample(0, size)])
+        layers.append(set(model.calibration["int8"]))
+    assert layers[0] == layers[1]
+
+
 def test_the_starters_pretrained_backbones_see_the_same(detr, vrd_small):
     model = load_model("starter", "cpu")
     cfg = model.cfg.clone()

@@ -7,6 +7,7 @@ from detectron2.modeling.backbone.resnet import BasicStem, BottleneckBlock
 from torch import Tensor, nn
 
 from relation_det.modeling.backbones import winograd
+from relation_det.modeling.backbones.patches import convolve_with_stride_2
 from relation_det.modeling.layers.fixed_weights import (
     is_fixed,
     is_traced,
@@ -22,9 +23,12 @@ class FoldedConv2d(Conv2d):
     def forward(self, features: Tensor, relu: bool = False, plus: Tensor | None = None) -> Tensor:
         """norm(convolution(features)) + plus, and then a ReLU."""
         dtype, fixed = product_type(features), is_fixed(self, features, plus)
-        if self._suits_winograd(features, dtype, fixed):
+        stride = self.stride if self._is_plain_3x3_on_a_cpu(features, dtype) else None
+        if stride == (1, 1) and winograd.pays_off(features, learning=not fixed):
             filters = kept(self, "winograd", self._filters) if fixed else self._filters()
             result = winograd.convolve(features, *filters)
+        elif stride == (2, 2) and features.requires_grad:
+            result = convolve_with_stride_2(features, *self._fold())
         elif fixed and onednn_runs(features.device, dtype):
             return self._in_onednn(features.to(dtype), relu, plus)
         else:
@@ -51,14 +55,11 @@ class FoldedConv2d(Conv2d):
             features, stride = features[..., :: stride[0], :: stride[1]], (1, 1)
         return F.conv2d(features, weight, bias, stride, self.padding, self.dilation, self.groups)
 
-    def _suits_winograd(self, features: Tensor, dtype: torch.dtype, fixed: bool) -> bool:
-        is_plain = self.stride == self.padding == self.dilation == (1, 1) and self.groups == 1
-        return (
-            (self.kernel_size == (3, 3) and is_plain)
-            and (features.is_cpu and dtype == torch.float32)
-            and not is_traced()
-            and winograd.pays_off(features, learning=not fixed)
-        )
+    def _is_plain_3x3_on_a_cpu(self, features: Tensor, dtype: torch.dtype) -> bool:
+        """In float32, whose products are slow enough to repay moving the patches."""
+        is_plain = self.padding == self.dilation == (1, 1) and self.groups == 1
+        in_float32 = features.is_cpu and dtype == torch.float32
+        return self.kernel_size == (3, 3) and is_plain and in_float32 and not is_traced()
 
     def _filters(self) -> tuple[Tensor, Tensor]:
         weight, bias = self._fold()

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from relation_det.modeling.backbones.patches import cut_patches
+
 TILE, PATCH = 4, 6
 
 
@@ -59,11 +61,8 @@ def convolve(features: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
     batch, channels, height, width = features.shape
     padding = (0, 0, 1, 1 + -width % TILE, 1, 1 + -height % TILE)
     padded = F.pad(features.permute(0, 2, 3, 1), padding)
-    # Unfolding the features themselves would make the backward pass much slower.
-    places = torch.arange(padded.shape[:3].numel()).view(padded.shape[:3])
-    places = places.unfold(1, PATCH, TILE).unfold(2, PATCH, TILE).permute(3, 4, 0, 1, 2)
-    rows, columns = places.shape[3:]
-    patches = padded.flatten(0, 2).index_select(0, places.flatten())
+    patches = cut_patches(padded, PATCH, TILE, (3, 4, 0, 1, 2))
+    rows, columns = patches.shape[3:5]
     transformed = (_OF_PATCH @ patches.view(PATCH**2, -1)).view(PATCH**2, -1, channels)
     tiles = _OF_PRODUCTS @ torch.bmm(transformed, filters).flatten(1)
     tiles = tiles.view(TILE, TILE, batch, rows, columns, -1).permute(2, 3, 0, 4, 1, 5)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from relation_det.modeling.backbones.dino import Dino
 from relation_det.modeling.backbones.folding import FoldedBottleneck, FoldedConv2d, FoldedStem
 from relation_det.modeling.int8.layers import Int8Conv2d, Int8Linear, Int8ResNet
+from relation_det.modeling.layers.deformable import DeformableAttention
 from relation_det.modeling.layers.fixed_weights import onednn_runs
 from relation_det.modeling.layers.linear import Linear
 from relation_det.modeling.layers.transformer import Residual
@@ -68,10 +69,18 @@ def calibrate_int8(
     with ExitStack() as hooks:
         for name, layer in layers.items():
             hooks.enter_context(layer.register_forward_hook(partial(record, name)))
+        for part in model.modules():
+            if isinstance(part, DeformableAttention):
+                hooks.enter_context(part.register_forward_pre_hook(_project_every_token))
         for sample in samples:
             model.run_network([sample])
     scales = {name: _scales(layers[name], *np.stack(ranges, 1)) for name, ranges in seen.items()}
     model.calibration = model.calibration | {KEY: msgspec.to_builtins(scales)}
+
+
+def _project_every_token(attention: Any, inputs: tuple) -> None:
+    """Few queries do without that, but on a smaller picture they are not few."""
+    attention.value(inputs[1].features)
 
 
 def _scales(layer: Any, lows: np.ndarray, highs: np.ndarray) -> _Scales:

@@ -17,12 +17,18 @@ def is_traced() -> bool:
     return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
+def _tensors(layer: nn.Module) -> list[Tensor]:
+    """Its weights and its norm's. `parameters()` would take as long as a small layer does."""
+    parts = [layer._parameters, *(one._buffers for one in layer._modules.values() if one)]
+    return [one for part in parts for one in part.values() if one is not None]
+
+
 def is_fixed(layer: nn.Module, *inputs: Tensor | None) -> bool:
     """Whether this call needs no gradient, and may use what was kept of the layer's weights."""
     if is_traced():
         return False
     # Neither a fused optimiser nor inference mode counts the changes to a tensor.
-    if any(one.requires_grad or one.is_inference() for one in layer.parameters(recurse=False)):
+    if any(one.requires_grad or one.is_inference() for one in _tensors(layer)):
         _KEPT.pop(layer, None)
         return False
     return not any(one is not None and one.requires_grad for one in inputs)
@@ -30,8 +36,7 @@ def is_fixed(layer: nn.Module, *inputs: Tensor | None) -> bool:
 
 def kept[T](layer: nn.Module, name: str, make: Callable[[], T], *settings: object) -> T:
     """What `make` last gave, until the settings change, or the weights are moved or replaced."""
-    tensors = *layer.parameters(), *layer.buffers()
-    state = [*settings, *((one.data_ptr(), one._version) for one in tensors)]
+    state = [*settings, *((one.data_ptr(), one._version) for one in _tensors(layer))]
     made = _KEPT.setdefault(layer, {})
     if name not in made or made[name][0] != state:
         made[name] = state, make()
