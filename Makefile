@@ -1,7 +1,7 @@
 PYTHON ?= python3
 # Which build of PyTorch to install: auto, cpu or cuda.
 DEVICE ?= auto
-# Scoring needs no torch, so it is also tested on the newest Python.
+# Scoring and exported models need no torch, so they are also tested on the newest Python.
 NEWEST_PYTHON ?= python3.15
 BIN := .venv/bin
 # Compiling some dependencies warns of their escape sequences, which nobody here can mend.
@@ -19,6 +19,8 @@ test-scoring:
 	$(NEWEST_PYTHON) -m venv .venv-scoring
 	.venv-scoring/bin/pip install --quiet . pytest hypothesis pillow-heif
 	.venv-scoring/bin/python -m pytest tests/metrics
+	.venv-scoring/bin/pip install --quiet --no-compile ".[runtime]"
+	.venv-scoring/bin/python -m pytest tests/runtime
 
 demo: env
 	$(BIN)/relation-det demo --output output/demo

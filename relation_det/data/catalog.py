@@ -1,13 +1,11 @@
 """Datasets by name or by path, here and in Detectron2's catalogs."""
 
 import difflib
-import gc
 import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from functools import lru_cache, partial
 from os import PathLike
@@ -20,6 +18,7 @@ from relation_det.data.problems import require_readable
 from relation_det.data.readers import yolo
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import user_path
+from relation_det.utils.memory import collector_paused
 
 logger = logging.getLogger(__name__)
 _registered_files: dict[str, Path] = {}
@@ -85,18 +84,6 @@ def register_files(names: Iterable[str]) -> None:
     for name in names:
         if name not in DatasetCatalog:
             _register(name)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and looking for some among millions doubles the time to make them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _register(name: str) -> None:

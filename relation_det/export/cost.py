@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -23,8 +24,9 @@ COMPARED_RELATIONS = 10
 
 def cost_of_int8(weights: str, file: Path, samples: Samples) -> Iterator[str]:
     """Lines for the user to read."""
+    settings: dict[str, Any] = {"min_score": 0, "max_relations": COMPARED_RELATIONS}
     predictors = [
-        Predictor(one, device, min_score=0, max_relations=COMPARED_RELATIONS, float32=float32)
+        Predictor(one, device, **settings, float32=float32, mixed_precision=False)
         for one, device, float32 in [(weights, None, True), (file, "cpu", False)]
     ]
     given = predictors[0].model.network.needs_boxes

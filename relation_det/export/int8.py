@@ -43,7 +43,7 @@ def quantize(model: ir.Model, examples: Sequence[Arrays]) -> None:
             editor.convolution(node)
         else:
             products[_input(node, 0)].append(node)
-    for value, nodes in products.items():
+    for value, nodes in reversed(products.items()):  # a layer's readers go before it is replaced
         editor.products(value, nodes)
     editor.finish()
     ir.passes.Sequential(passes.RemoveUnusedNodesPass(), passes.NameFixPass())(model)
@@ -183,7 +183,9 @@ class _Editor:
                 if other and other.is_initializer() and _constant(other).ndim == 1:
                     bias, result = bias + _constant(other), add.outputs[0]
             product = op("MatMul", [rounded, self._dequantized(whole.T, steps, 1)])
-            ir.convenience.replace_all_uses_with(result, op("Add", [product, self._constant(bias)]))
+            total = op("Add", [product, self._constant(bias)])
+            total.name, total.type, total.shape = result.name, result.type, result.shape
+            result.replace_all_uses_with(total, replace_graph_outputs=True)
 
     def finish(self) -> None:
         for value, seen in self._ranges.items():

@@ -8,6 +8,7 @@ from relation_det.export.samples import Samples
 from relation_det.runtimes.runtime import is_exported
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import AnyPath, atomic_write, user_path
+from relation_det.utils.memory import collector_paused
 from relation_det.utils.torch_version import require_usable_torch
 from relation_det.weights.names import STARTER, model_for_boxes
 
@@ -57,6 +58,7 @@ def _write_safetensors(weights: str, output: Path, samples: Samples | None) -> N
     model.checkpoint().save(output)
 
 
+@collector_paused()
 def _write_onnx(weights: str, output: Path, samples: Samples | None) -> None:
     from relation_det.export.int8 import quantize
     from relation_det.export.packing import pack

@@ -14,7 +14,6 @@ from onnx_ir.passes import common as passes
 from onnxscript import opset18 as op
 from torch import Tensor, nn
 
-from relation_det.data.catalog import collector_paused
 from relation_det.modeling import RelationModel
 from relation_det.modeling.boxes import from_corners
 from relation_det.modeling.layers.deformable import DeformableAttention
@@ -23,6 +22,7 @@ from relation_det.modeling.name_embedder import MOST_TOKENS
 from relation_det.modeling.networks.entities import GivenBoxes
 from relation_det.runtimes.exported import output_names
 from relation_det.structures import ROLES
+from relation_det.utils.memory import collector_paused
 
 # No level of this picture has a side of 1, which the exporter would take for a constant.
 TRACED_SIZE, TRACED_BOXES = (224, 288), 13

@@ -14,6 +14,7 @@ from relation_det.runtimes.exported import ExportedRuntime
 from relation_det.runtimes.runtime import Runtime, RuntimeOptions, is_exported
 from relation_det.structures import Detections
 from relation_det.utils.files import AnyPath
+from relation_det.utils.memory import collector_paused
 from relation_det.utils.torch_version import require_usable_torch
 from relation_det.weights.names import STARTER, STARTER_FAST, model_for_boxes
 
@@ -36,6 +37,7 @@ class Runtimes:
             return self._load(self.weights, for_boxes)
         return self._load(model_for_boxes(self.weights) if for_boxes else self.weights)
 
+    @collector_paused()
     def _loaded(self, weights: str, for_boxes: bool = False) -> Runtime:
         if is_exported(weights):
             return ExportedRuntime(weights, self._options, for_boxes)

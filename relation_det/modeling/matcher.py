@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 
 from relation_det.modeling.layers.heads import Outputs
 from relation_det.modeling.losses.targets import Targets
@@ -25,6 +24,8 @@ class HungarianMatcher:
         total = torch.as_tensor(sum(term.cost(outputs, targets.values) for term in self.terms))
         # A diverged model must reach the loss, where the trainer reports it.
         costs = total.nan_to_num(0.0, 1e6, -1e6).cpu().numpy()
+        from scipy.optimize import linear_sum_assignment  # prediction is spared its import
+
         found = []
         for layer, picture in np.ndindex(costs.shape[:2]):
             cost = costs[layer, picture, :, : targets.counts[picture]].repeat(self.repeats, axis=1)

@@ -1,11 +1,13 @@
 """This process's memory."""
 
 import ctypes
+import gc
 import math
 import os
 import platform
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # From glibc's malloc.h.
@@ -36,3 +38,16 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For making millions of objects that last, as records and PyTorch's imports do. Looking for
+    garbage among them can double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -3,11 +3,12 @@
 import logging
 from pathlib import Path
 
-from relation_det.data.catalog import annotation_file, collector_paused, load_dataset
+from relation_det.data.catalog import annotation_file, load_dataset
 from relation_det.data.dataset import RelationDataset
 from relation_det.data.writer import encode_scene_graph
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import user_path
+from relation_det.utils.memory import collector_paused
 from relation_det.utils.output_folder import output_file
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from relation_det.data.catalog import annotation_file, collector_paused, load_dataset
+from relation_det.data.catalog import annotation_file, load_dataset
 from relation_det.data.dataset import Problem, Record, RelationDataset
 from relation_det.data.formats import read_annotation_file
 from relation_det.data.pictures import read_frame, read_pixels, source_file
@@ -18,6 +18,7 @@ from relation_det.data.problems import find_problems
 from relation_det.postprocess.graph import Entity, Relation, SceneGraph
 from relation_det.utils.errors import InputError
 from relation_det.utils.files import path_scrubber, relative_path
+from relation_det.utils.memory import collector_paused
 from relation_det.utils.output_folder import OutputFolder
 from relation_det.workflows.inspect_summary import Summary, summarise
 

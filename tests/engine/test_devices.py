@@ -11,6 +11,7 @@ from relation_det.config.files import load_config
 from relation_det.data.catalog import load_dataset
 from relation_det.engine.preflight import check_device
 from relation_det.weights.sources import read_trained
+from tests.tiny import random_sample, save_model, tiny_model
 
 WITH_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 ON_GPU = [
@@ -73,6 +74,24 @@ def test_a_run_resumes_and_its_model_predicts_as_on_the_cpu(
         Predictor(final, one, min_score=0, float32=True)(photo) for one in (device, "cpu")
     )
     assert here.relations[0].score == pytest.approx(on_cpu.relations[0].score, rel=1e-2)
+
+
+@WITH_GPU
+@pytest.mark.parametrize("name", ["vrd/pst_R_50", "vrd/dds_R_50", "quick/dds_video_tiny"])
+def test_a_gpu_takes_a_list_as_one_batch_and_finds_what_the_cpu_does(name, tmp_path):
+    weights = save_model(tiny_model(name), tmp_path / "model.pth")
+    pictures = [random_sample(seed)["image"].permute(1, 2, 0).numpy() for seed in range(5)]
+    on_gpu, on_cpu = (Predictor(weights, one, min_score=0, float32=True) for one in ("cuda", "cpu"))
+    batches, run = [], on_gpu.model.predict
+    on_gpu.model.predict = lambda batch: batches.append(len(batch)) or run(batch)
+    calls = [{}, {"boxes": [[[1, 1, 30, 30], [9, 20, 60, 40]]] * 5}]
+    for given in calls[: 1 + on_gpu.model.network.takes_boxes]:
+        found, expected = (
+            [graph.relations[0].score for graph in one(pictures, **given)]
+            for one in (on_gpu, on_cpu)
+        )
+        assert found == pytest.approx(expected, rel=1e-2)
+    assert set(batches) == {5}
 
 
 @pytest.mark.parametrize(("listed", "warns"), [("GPU 0: A100", True), ("No devices found.", False)])

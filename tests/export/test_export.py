@@ -4,11 +4,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 from PIL import Image
 
+from relation_det import InputError, Predictor
 from relation_det.cli.main import main
 from relation_det.data.mapper import prepare_picture
 from relation_det.export.tracing import OUTPUTS
@@ -32,6 +34,9 @@ def exported(request, tmp_path_factory):
 def test_onnx_runtime_agrees_with_pytorch_over_five_frames(exported, size):
     model, path = exported
     session = onnxruntime.InferenceSession(path)
+    assert [one.name for one in session.get_outputs()][:8] == OUTPUTS + ["next_state"] * bool(
+        model.state_shape
+    )
     ours = {}
     theirs = {"state": np.zeros(model.state_shape, np.float32)} if model.state_shape else {}
     for frame in range(5):
@@ -46,8 +51,41 @@ def test_onnx_runtime_agrees_with_pytorch_over_five_frames(exported, size):
             np.testing.assert_allclose(got[-1], expected["state"], atol=1e-3)
 
 
+def scores_of(predictor, frames, boxes=None):
+    """Of each frame's best relations, in a video."""
+    names = boxes and (VOCABULARY.thing_classes[0], "new", None) * (len(boxes) // 3)
+    stream = predictor.stream()
+    graphs = [stream(one, boxes=boxes, classes=names) for one in frames]
+    return [
+        {
+            (r.subject.name, r.subject.id, r.predicate, r.object.name, r.object.id): r.score
+            for r in g
+        }
+        for g in graphs
+    ]
+
+
+def test_the_predictor_gives_the_checkpoints_graphs(exported):
+    model, path = exported
+    frames = [
+        random_sample(frame, (90, 140))["image"].permute(1, 2, 0).numpy() for frame in range(3)
+    ]
+    settings = {"device": "cpu", "min_score": 0, "max_relations": 5, "float32": True}
+    both = [Predictor(one, **settings) for one in (path, path.with_name("model.pth"))]
+    corners = np.sort(np.random.default_rng(0).random((21, 2, 2)) * (140, 90), 1).reshape(-1, 4)
+    for boxes in [None, corners[:3].tolist(), corners.tolist()]:
+        if boxes and not model.network.takes_boxes:
+            with pytest.raises(InputError, match="finds its own boxes"):
+                scores_of(both[0], frames, boxes)
+            continue
+        found, expected = (scores_of(one, frames, boxes) for one in both)
+        assert expected[0]
+        assert found == [pytest.approx(one, rel=1e-2) for one in expected]
+
+
 def test_the_file_names_its_classes_and_no_local_path(exported):
     metadata = onnxruntime.InferenceSession(exported[1]).get_modelmeta().custom_metadata_map
+    onnx.checker.check_model(exported[1])
     assert json.loads(metadata["predicate_classes"]) == VOCABULARY.predicate_classes
     assert json.loads(metadata["preprocessing"])["short_side"] == 64
     assert str(Path(__file__).parents[2]).encode() not in exported[1].read_bytes()

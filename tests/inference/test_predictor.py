@@ -5,6 +5,10 @@ import pytest
 from PIL import Image
 
 from relation_det import InputError, Predictor
+from relation_det.data.mapper import Resize
+from relation_det.data.preprocessing import Preprocessing
+from relation_det.inference.inputs import find_inputs
+from relation_det.runtimes.pytorch import BATCH_SIZES
 from tests.inference.scenes import (
     BLUE_BOX,
     RED_BOX,
@@ -14,6 +18,7 @@ from tests.inference.scenes import (
     scene_graph_file,
     write_video,
 )
+from tests.tiny import random_sample, save_model, tiny_model
 
 UPRIGHT = Image.fromarray(paint(red=RED_BOX, blue=BLUE_BOX))
 
@@ -131,3 +136,49 @@ def test_a_pil_image_with_broken_exif_is_taken_as_it_stands(blocks):
     picture = Image.fromarray(paint(red=RED_BOX, blue=BLUE_BOX))
     picture.info["exif"] = b"Exif\0\0broken"
     assert Predictor()(picture).relations[0].subject.box == pytest.approx(RED_BOX)
+
+
+@pytest.mark.parametrize("name", ["vrd/dds_R_50", "quick/dds_video_tiny"])
+def test_a_list_goes_in_batches_of_one_size_and_gives_each_pictures_own_graph(
+    name, tmp_path, monkeypatch
+):
+    weights = save_model(tiny_model(name), tmp_path / "model.pth")
+    predictor = Predictor(weights, "cpu", min_score=0, max_relations=3, float32=True)
+    sizes = [(64, 96), (96, 64), (128, 192), (64, 96)]
+    pictures = [random_sample(*one)["image"].permute(1, 2, 0).numpy() for one in enumerate(sizes)]
+    monkeypatch.setitem(BATCH_SIZES, "cpu", 16)  # as on a GPU
+    batches, run = [], predictor.model.predict
+    predictor.model.predict = lambda batch: batches.append(len(batch)) or run(batch)
+    calls = [{}]
+    if predictor.model.network.takes_boxes:
+        boxes = [[[1, 1, 30, 30], [9, 20, 60, 40 + at]] for at in range(4)]
+        calls.append({"boxes": boxes, "classes": [["a", "b"]] * 4})
+    for given in calls:
+        batches.clear()
+        graphs = predictor(pictures, **given)
+        assert batches == [3, 1]
+        for at, graph in enumerate(graphs):
+            alone = predictor(pictures[at], **{key: each[at] for key, each in given.items()})
+            found, expected = ([(r.score, *r.object.box) for r in one] for one in (graph, alone))
+            assert len(found) == 3
+            np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+    assert predictor([]) == []
+    with pytest.raises(InputError, match="an entry for each picture"):
+        predictor(pictures, boxes=[[1, 1, 30, 30]])
+
+
+@pytest.mark.parametrize("sides", [(0, 0), (64, 100), (480, 640), (800, 1333)])
+def test_pictures_are_resized_as_detectron2_resizes_them(sides):
+    random = np.random.default_rng(0)
+    for size in [(1, 900), (480, 640), (333, 333), *random.integers(2, 700, (12, 2))]:
+        rgb = random.integers(256, size=(*size, 3), dtype=np.uint8)
+        expected = Resize(*sides).get_transform(rgb).apply_image(rgb)
+        np.testing.assert_array_equal(Preprocessing("BGR", *sides)(rgb), expected[..., ::-1])
+
+
+def test_live_video_gets_starter_fast_unless_weights_are_chosen(blocks, monkeypatch):
+    loaded, live = [], find_inputs([0])  # nothing is opened until it runs
+    monkeypatch.setattr("relation_det.modeling.load_model", lambda w, _: loaded.append(w) or blocks)
+    for weights in (None, "starter"):
+        Predictor(weights).for_inputs(live).runtime(for_boxes=False)
+    assert loaded == ["starter", "starter-fast", "starter"]

@@ -19,6 +19,7 @@ from relation_det.demo.drawing import draw_dataset
 from relation_det.demo.run import show_starter
 from relation_det.inference.alerts import find_alerts
 from relation_det.metrics import evaluate
+from relation_det.postprocess.truth import match_relations
 from relation_det.weights.starter import CURVES, ORIGIN, TRAINED_PARTS
 from tests.inference.scenes import write_video
 
@@ -89,6 +90,21 @@ def test_it_exports_to_onnx_with_its_trunk(starter, tmp_path):
     boxes, scores = session.run(names, {"image": image.permute(1, 2, 0).numpy()})
     np.testing.assert_allclose(boxes[:20], expected.subject_boxes.tensor[:20], atol=1e-3)
     np.testing.assert_allclose(scores[:20], expected.predicate_scores[:20], atol=1e-3)
+
+    # The one file also holds the model for given boxes, and embeds names that are new to it.
+    exported, exact = Predictor(tmp_path / "starter.onnx"), Predictor(float32=True)
+    assert exported.threshold().meaning == starter.threshold().meaning
+    for given in [(), (PORTRAIT_BOXES, ["admiral", "peaked cap"]), (PORTRAIT_BOXES,)]:
+        found, wanted = (one(photo, *given) for one in (exported, exact))
+        assert len(wanted) and None not in match_relations(wanted, found)
+        assert [r.score for r in found] == pytest.approx([r.score for r in wanted], abs=2e-3)
+    assert exported.runtime(for_boxes=True).provenance.from_starters_labels
+
+
+def test_the_fast_one_sees_it_too_in_int8_as_in_float32(detr):
+    best = [Predictor("starter-fast", "cpu", float32=one)(PORTRAIT) for one in (False, True)]
+    assert best[0].relations[0].score != best[1].relations[0].score
+    assert match_relations(best[1], best[0])[0] is not None
 
 
 PORTRAIT = get_sample_data("grace_hopper.jpg", asfileobj=False)

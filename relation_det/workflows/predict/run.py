@@ -1,6 +1,7 @@
 """The loop: one thread reads, this one runs the model, and another draws and writes."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,6 +26,8 @@ from relation_det.workflows.predict.results import Results, Summary
 
 if TYPE_CHECKING:
     from relation_det.inference.predictor import Predictor
+
+tqdm.set_lock(threading.RLock())  # its own lock starts a second Python, to clean up after it
 
 
 def predict(
