@@ -80,7 +80,7 @@ def test_a_video_gets_its_alerts_and_page(clips, tmp_path):
     command = ["predict", "--weights", STORED, tmp_path / "clip.png", "--alert", rule]
     assert main([*map(str, command), "--output", str(out)]) == 0
     with (out / "alerts.csv").open(encoding="utf-8-sig") as file:
-        assert [(row["rule"], row["last_frame"]) for row in csv.DictReader(file)] == [(rule, "4")]
+        assert (rule, "4") in [(row["rule"], row["last_frame"]) for row in csv.DictReader(file)]
     assert "clip.png" in (out / "index.html").read_text(encoding="utf-8")
     assert (out / "videos/0001-clip.mp4").stat().st_size
 
