@@ -4,17 +4,9 @@ MODEL:
   META_ARCHITECTURE: DDS
   WEIGHTS: starter-given-boxes
   RELATION:
-    DROPOUT: 0.1
-    LEVELS: 1
-    ENCODER_LAYERS: 0
-    CLASSES_PER_BOX: 1
-    FIX_SUBJECT: False
-    FREQUENCY_PRIOR: 0.0
-    DUPLICATE_FACTOR: 1.0
     GIVEN_BOXES:
       ENABLED: True
     SEEDING:
-      COLOURS: True
       DETR_PROPOSALS: 0
     TRUNK:
       LOOK_ALIKES: False
@@ -30,5 +22,7 @@ MODEL:
 SOLVER:
   IMS_PER_BATCH: 8
   BASE_LR: 0.0005
+  CLIP_GRADIENTS:
+    CLIP_VALUE: 0.1
 OUTPUT_DIR: output/given_boxes
 

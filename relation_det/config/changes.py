@@ -18,6 +18,7 @@ SAFE_TO_RESUME = (
     *(_OURS + key for key in ("TRAIN.", "TRUNK.CACHE_", "TRUNK.LEAST_", "TRUNK.CHANNEL_DROPOUT")),
     *(_OURS + key for key in ("DROPOUT", "PROTOCOL", "MASK_INVALID_TRIPLETS", "CLASSES_PER_BOX")),
     *(_OURS + key for key in ("FREQUENCY_PRIOR", "DUPLICATE_FACTOR", "SEEDING.SHARED_BOXES")),
+    _OURS + "RARE_PREDICATE_SHARE",
     *(_OURS + "GIVEN_BOXES." + key for key in ("PHOTO_DROPOUT", "NEW_PREDICATE_STEPS")),
 )
 # With these changed, the scores that chose model_best.pth would mean something else.

@@ -40,6 +40,8 @@ MINIMUM = {
     "SOLVER.CLIP_GRADIENTS.NORM_TYPE": 1,
     "MODEL.RELATION.TRAIN.BACKBONE_LR_FACTOR": 0,
     "MODEL.RELATION.TRAIN.SAMPLING_LR_FACTOR": 0,
+    "MODEL.RELATION.TRAIN.PRIOR_LR_FACTOR": 0,
+    "MODEL.RELATION.TRAIN.MUON_LR_FACTOR": 0,
     "MODEL.RELATION.TRAIN.MEGAPIXELS_PER_PASS": 0,
     "MODEL.RELATION.SEEDING.ENTITIES": 2,
     "MODEL.RELATION.SEEDING.PROPOSALS": 1,
@@ -55,6 +57,7 @@ MINIMUM = {
 }
 FRACTIONS = [
     "SOLVER.WARMUP_FACTOR",
+    "MODEL.RELATION.RARE_PREDICATE_SHARE",
     "MODEL.RELATION.GIVEN_BOXES.PHOTO_DROPOUT",
     *(f"MODEL.RELATION.{key}" for key in ("DROPOUT", "DUPLICATE_FACTOR", "TRAIN.COLOR_JITTER")),
     *(f"MODEL.RELATION.TRUNK.{key}" for key in ("LEAST_CROP", "LEAST_SCALE", "CHANNEL_DROPOUT")),
@@ -77,6 +80,12 @@ def paper_of(architecture: str, source: str = "the config") -> str:
         f"{source}: MODEL.META_ARCHITECTURE is {architecture!r}; choose one of PST, DDS. For a "
         "subclass of your own, import the module that registers it: --import my_parts.py."
     )
+
+
+def has_cascade(cfg: CfgNode) -> bool:
+    keys = cfg.MODEL.RELATION
+    detects = keys.SEEDING.ENABLED and not keys.GIVEN_BOXES.ENABLED
+    return detects and keys.SEEDING.DETECTOR == "cascade"
 
 
 def check_config(cfg: CfgNode, source: str = "the config") -> None:
@@ -157,6 +166,9 @@ def _model_problems(cfg: CfgNode, paper: str) -> list[str]:
         cfg.MODEL.BACKBONE.NAME == "build_frozen_trunk",
     )
     entities, channels = shared.SEEDING.ENTITIES, shared.SMALL_BACKBONE_CHANNELS
+    cascade = has_cascade(cfg)
+    cascade_needs = [frozen, shared.TRUNK.DINO_WEIGHTS, shared.TRUNK.LOOK_ALIKES]
+    cascade_needs += [shared.SEEDING.REFINING_LAYERS, shared.SEEDING.DETR_PROPOSALS]
     conflicts = {
         "MODEL.RELATION.HIDDEN_DIM must be a multiple of 4 and of ATTENTION_HEADS": (
             shared.HIDDEN_DIM % 4 or shared.HIDDEN_DIM % shared.ATTENTION_HEADS
@@ -185,9 +197,12 @@ def _model_problems(cfg: CfgNode, paper: str) -> list[str]:
         "MODEL.RELATION.GIVEN_BOXES.LABELS_WITHOUT_PHOTOS needs finetune/given_boxes.yaml": (
             shared.GIVEN_BOXES.LABELS_WITHOUT_PHOTOS and not (frozen and given)
         ),
-        "given boxes need no object decoder: set MODEL.DDS.SEPARATE_DECODERS False": (
-            given and not is_pst and dds.SEPARATE_DECODERS
+        "these boxes need no object decoder: set MODEL.DDS.SEPARATE_DECODERS False": (
+            (given or cascade) and not is_pst and dds.SEPARATE_DECODERS
         ),
+        "the cascade detector needs build_frozen_trunk, TRUNK.DINO_WEIGHTS and LOOK_ALIKES, and "
+        "SEEDING.REFINING_LAYERS and DETR_PROPOSALS above 0. To do without, set "
+        "MODEL.RELATION.SEEDING.DETECTOR tokens": (cascade and not all(cascade_needs)),
         "MODEL.RESNETS.DEFORM_ON_PER_STAGE needs a GPU, and Detectron2's compiled ops": (
             any(cfg.MODEL.RESNETS.DEFORM_ON_PER_STAGE) and cfg.MODEL.DEVICE == "cpu"
         ),

@@ -26,6 +26,7 @@ CHOICES = {
     "MODEL.RELATION.ATTENTION": ("dense", "deformable"),
     "MODEL.RELATION.LOSS.PREDICATE": ("softmax", "bce", "focal"),
     "MODEL.RELATION.LOSS.BOX_COST": ("sum", "max"),
+    "MODEL.RELATION.SEEDING.DETECTOR": ("tokens", "cascade"),
     "MODEL.PST.QUERIES": ("composite", "tensor", "vector"),
     "MODEL.PST.STREAMS": ("independent", "shared", "mixed"),
     "MODEL.PST.INTERACTION": ("sum", "attention", "none"),
@@ -99,6 +100,8 @@ def _shared_keys() -> CfgNode:
     keys.CLASSES_PER_BOX = 1
     # How strongly predictions favour the predicates that are common between their two classes.
     keys.FREQUENCY_PRIOR = 0.0
+    # Favours rare predicates, for mean recall. One with this share of the labels counts double.
+    keys.RARE_PREDICATE_SHARE = 0.0
     # Scales the scores of a pair that repeats a better one's triplet and boxes. 0 is pair NMS.
     keys.DUPLICATE_FACTOR = 1.0
     # Channels at strides 2, 4, 8, ... of `build_small_backbone`.
@@ -138,6 +141,11 @@ def _shared_keys() -> CfgNode:
     # A two-stage model: pair proposals become the queries. It learns far sooner than the papers'.
     keys.SEEDING = CfgNode()
     keys.SEEDING.ENABLED = False
+    # "tokens": the encoder's tokens propose entities, and each query corrects its two boxes.
+    # "cascade": a detector on the frozen backbone, whose boxes are then related as if given.
+    keys.SEEDING.DETECTOR = "tokens"
+    # With "cascade", start from the pair prior that VRD's training labels taught the starter.
+    keys.SEEDING.PRETRAINED_PRIOR = True
     # The NUM_QUERIES best pairs of this many entities become queries.
     keys.SEEDING.ENTITIES = 12
     # Each of the encoder's tokens proposes an entity, and this many learn each true one.
@@ -179,6 +187,9 @@ def _shared_keys() -> CfgNode:
     # Learning rates, as factors of SOLVER.BASE_LR.
     keys.TRAIN.BACKBONE_LR_FACTOR = 0.1
     keys.TRAIN.SAMPLING_LR_FACTOR = 0.1
+    keys.TRAIN.PRIOR_LR_FACTOR = 0.1
+    # For the cascade detector's matrices, which learn sooner by Muon. 0 leaves them to AdamW.
+    keys.TRAIN.MUON_LR_FACTOR = 2.0
     # A batch is split into micro-batches of at most this many pixels, padding included, whose
     # gradients accumulate. 0 chooses from the device's memory.
     keys.TRAIN.MEGAPIXELS_PER_PASS = 0.0

@@ -12,19 +12,19 @@ import safetensors
 import safetensors.torch
 import torch
 from detectron2.config import CfgNode
+from torch import Tensor
 
 from relation_det.data.dataset import Record
 from relation_det.data.mapper import Sample, prepare_record, without_labels
 from relation_det.data.pictures import source_file
 from relation_det.modeling import RelationModel
-from relation_det.modeling.backbones.frozen import THUMBNAIL_CELLS, FrozenOutput
-from relation_det.modeling.hardware import without_tf32
-from relation_det.modeling.layers.tokens import DetrOutput
+from relation_det.modeling.hardware import mixed_precision_type, without_tf32
+from relation_det.modeling.layers.tokens import DetrOutput, FrozenOutput
 from relation_det.utils.files import atomic_write
 
 logger = logging.getLogger(__name__)
 # Raise it when the backbone's code changes what it computes.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 BLANK_GRID = 4  # cells across the stand-in for a photo that is not read
 
 
@@ -42,7 +42,8 @@ class FeatureCache:
         self.folder = Path(keys.CACHE_DIR or home / "relation_det").expanduser() / "trunk_features"
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         settings = [CACHE_VERSION, inputs.MIN_SIZE_TEST, inputs.MAX_SIZE_TEST, inputs.FORMAT]
-        settings += [cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD]
+        self._dtype = mixed_precision_type(model.device) if cfg.SOLVER.AMP.ENABLED else None
+        settings += [cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD, self._dtype]
         settings.append(repr(model.backbone))  # strides and dilations, which no weight shows
         self._recipe = hashlib.sha256(repr(settings).encode())
         for weights in model.backbone.state_dict().values():
@@ -90,18 +91,20 @@ class FeatureCache:
             if "checksum" in stored and stored.pop("checksum").equal(_checksum(stored)):
                 entry.touch()
                 return _from_stored(stored)
-        with torch.no_grad(), without_tf32():
+        precision = torch.autocast(self.model.device.type, self._dtype, bool(self._dtype))
+        with torch.no_grad(), without_tf32(), precision:
             output = self.model.run_frozen(prepare_record(self.cfg, record)["image"])
-        stored = {"features": output.features.permute(1, 2, 0).half()}
+        maps = {name: one for name, one in output._asdict().items() if isinstance(one, Tensor)}
+        stored = {name: one.permute(1, 2, 0).half() for name, one in maps.items()}
         stored |= output.detr._asdict() if output.detr else {}
-        stored |= {} if output.thumbnail is None else {"thumbnail": output.thumbnail.half()}
         stored = {name: value.cpu().contiguous() for name, value in stored.items()}
         self._write(entry, safetensors.torch.save(stored | {"checksum": _checksum(stored)}))
         return _from_stored(stored)
 
     def _blank(self) -> FrozenOutput:
-        backbone, side = self.model.backbone, BLANK_GRID * THUMBNAIL_CELLS
-        thumbnail = torch.zeros(3, side, side) if backbone.with_thumbnail else None
+        backbone = self.model.backbone
+        side = BLANK_GRID * backbone.thumbnail_cells
+        thumbnail = torch.zeros(3, side, side) if side else None
         return FrozenOutput(torch.zeros(backbone.channels, BLANK_GRID, BLANK_GRID), None, thumbnail)
 
     def sample(self, record: Record) -> Sample:
@@ -124,6 +127,7 @@ def _checksum(stored: dict[str, torch.Tensor]) -> torch.Tensor:
 
 
 def _from_stored(stored: dict[str, torch.Tensor]) -> FrozenOutput:
-    """Features lie on disk with their channels last, as they do in memory."""
+    """Maps lie on disk with their channels last, as they do in memory."""
     detr = DetrOutput(*(stored[name] for name in DetrOutput._fields)) if "boxes" in stored else None
-    return FrozenOutput(stored["features"].permute(2, 0, 1), detr, stored.get("thumbnail"))
+    maps = {name: stored[name].permute(2, 0, 1) for name in FrozenOutput._fields if name in stored}
+    return FrozenOutput(**maps, detr=detr)

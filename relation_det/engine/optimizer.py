@@ -10,14 +10,19 @@ from detectron2.config import CfgNode
 from detectron2.solver import get_default_optimizer_params
 from torch import Tensor, nn
 
+from relation_det.engine.muon import muon_step, suits_muon
 from relation_det.weights.checkpoint import Checkpoint
 
 # Where deformable attention samples. Deformable DETR trains these ten times more slowly.
 _SAMPLING = (".offsets.", ".reference.")
+_CASCADE = "network.detector."
 
 
 class ClippedAdamW(torch.optim.AdamW):
-    """A step first limits the norm of the whole model's gradient, or each of its values."""
+    """A step first limits the norm of the whole model's gradient, or each of its values.
+
+    Groups marked `muon` are updated by Muon.
+    """
 
     def __init__(
         self,
@@ -44,6 +49,9 @@ class ClippedAdamW(torch.optim.AdamW):
         )
         if self.max_value is not None:
             nn.utils.clip_grad_value_(parameters, self.max_value, foreach=True)
+        for group in self.param_groups:
+            if group.get("muon"):
+                muon_step(group, self.state)
         super().step()
         return loss
 
@@ -52,6 +60,8 @@ def _rate_factor(cfg: CfgNode, name: str) -> float:
     keys = cfg.MODEL.RELATION.TRAIN
     if name.startswith("backbone."):
         return keys.BACKBONE_LR_FACTOR
+    if ".prior." in name and cfg.MODEL.RELATION.SEEDING.PRETRAINED_PRIOR:
+        return keys.PRIOR_LR_FACTOR
     return keys.SAMPLING_LR_FACTOR if any(part in name for part in _SAMPLING) else 1.0
 
 
@@ -61,15 +71,20 @@ def build_adamw(cfg: CfgNode, model: nn.Module) -> ClippedAdamW:
     biases = solver.BIAS_LR_FACTOR, solver.WEIGHT_DECAY_BIAS
     stock = get_default_optimizer_params(model, solver.BASE_LR, *decays, *biases)
     group_of = {parameter: group for group in stock for parameter in group["params"]}
-    groups = defaultdict(list)
+    groups, muon_factor = defaultdict(list), cfg.MODEL.RELATION.TRAIN.MUON_LR_FACTOR
     for name, parameter in model.named_parameters():
         if group := group_of.get(parameter):
-            groups[group["lr"] * _rate_factor(cfg, name), group["weight_decay"]].append(parameter)
+            muon = bool(muon_factor) and name.startswith(_CASCADE) and suits_muon(parameter)
+            factor = muon_factor if muon else _rate_factor(cfg, name)
+            groups[group["lr"] * factor, group["weight_decay"], muon].append(parameter)
     # The main group comes first, because Detectron2 logs the rate of the largest or first.
     ordered = sorted(groups.items(), key=lambda group: group[0][0] != solver.BASE_LR)
     limit = "max_value" if clipping.CLIP_TYPE == "value" else "max_norm"
     return ClippedAdamW(
-        [{"params": params, "lr": lr, "weight_decay": decay} for (lr, decay), params in ordered],
+        [
+            {"params": params, "lr": lr, "weight_decay": decay, "muon": muon}
+            for (lr, decay, muon), params in ordered
+        ],
         **({limit: clipping.CLIP_VALUE} if clipping.ENABLED else {}),
         norm_type=clipping.NORM_TYPE,
         betas=(solver.MOMENTUM, 0.999),

@@ -33,7 +33,7 @@ def trace_parts(model: RelationModel, for_boxes: RelationModel) -> dict[str, Par
         jobs[OWN_BOXES] = partial(_of_model, model, with_boxes=False)
     if for_boxes.network.takes_boxes:
         jobs[GIVEN_BOXES] = partial(_of_model, for_boxes, with_boxes=True)
-    if for_boxes.network.needs_boxes and (encoder := for_boxes._names.encoder):
+    if for_boxes.reads_names and (encoder := for_boxes._names.encoder):
         jobs[TEXT_ENCODER] = partial(_of_text_encoder, encoder)
     # Tracing is Python, and keeps one core busy. CUDA does not survive a fork.
     may_fork = sys.platform == "linux" and not torch.cuda.is_available()
@@ -44,7 +44,7 @@ def trace_parts(model: RelationModel, for_boxes: RelationModel) -> dict[str, Par
 
 def _of_model(model: RelationModel, with_boxes: bool) -> Part:
     names = model._names.embeddings
-    name_size = names.size * model.network.needs_boxes
+    name_size = names.size * model.reads_names
     about = ModelDescription(
         Preprocessing.of_config(model.cfg),
         model.vocabulary,

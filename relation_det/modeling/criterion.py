@@ -9,6 +9,7 @@ from torch import Tensor
 
 from relation_det.modeling.boxes import iou
 from relation_det.modeling.layers.heads import Outputs
+from relation_det.modeling.losses.cascade import CascadeLoss
 from relation_det.modeling.losses.targets import Sample, TargetBuilder, Targets, Totals
 from relation_det.modeling.losses.terms import Match, Term
 from relation_det.modeling.matcher import HungarianMatcher
@@ -57,6 +58,7 @@ class GivenBoxCriterion:
     targets: TargetBuilder
     pair_terms: Sequence[Term]
     class_weight: float
+    detector: CascadeLoss | None = None
 
     def __call__(
         self, outputs: Outputs, samples: Sequence[Sample], totals: Totals | None = None
@@ -84,6 +86,11 @@ class GivenBoxCriterion:
         )
         of_classes = F.cross_entropy(logits.flatten(0, 1), classes.flatten(), reduction="sum")
         losses["entity"] = self.class_weight * of_classes / max(totals.entities, 1)
+        if self.detector is not None:
+            true = self.targets(samples, logits.device)[1].values
+            real = (classes >= 0)[:, : true["entity_class"].shape[1]]
+            fields = true["entity_box"], true["entity_class"], real.float(), totals.entities
+            losses |= self.detector(outputs, *fields)
         return _named(losses)
 
 

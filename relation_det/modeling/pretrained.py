@@ -4,12 +4,13 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from torch import Tensor
 
 from relation_det.config.changes import INPUT_KEYS, require_same
-from relation_det.config.checks import paper_of
+from relation_det.config.checks import has_cascade, paper_of
 from relation_det.config.files import restore_config
 from relation_det.modeling.backbones.timm_models import TimmBackbone
 from relation_det.modeling.from_detr import weights_from_detr
@@ -22,12 +23,15 @@ from relation_det.utils.synonyms import rows_by_name
 from relation_det.weights.checkpoint import Checkpoint
 from relation_det.weights.dino import rename_dino
 from relation_det.weights.names import STARTER, STARTER_FOR_BOXES
+from relation_det.weights.pair_prior import PRIORS_TEXT_ENCODER, read_pair_prior
+from relation_det.weights.provenance import Provenance
 from relation_det.weights.sources import DetrWeights, read_source, read_tensors
 
 logger = logging.getLogger(__name__)
 
 Weights = dict[str, Tensor]
 _CLASS_ROWS = re.compile(r"(subject|object|entity|predicate)_class\.(0\.)?(weight|bias|names)$")
+_PRIOR = "network.proposer.prior."
 _IN_DETAIL = {"encoders", "decoder", "heads"}
 _FILLERS = {"network", "branches", "layers", "decoders", "inner", "weight", "bias"}
 
@@ -71,6 +75,7 @@ def initialize(model: RelationModel, source: str) -> Report:
         found = _from_others(model, stored, source)
     found |= _backbone_weights(model, found)
     found |= _frozen_weights(model, found, source)
+    found |= _pair_prior(model, found)
     _require_shapes(found, own, source)
     model.load_state_dict(own | found)
     model.embed_class_names()
@@ -157,6 +162,25 @@ def _from_checkpoint(model: RelationModel, checkpoint: Checkpoint, source: str) 
             stored = first_queries(own, stored)
         found[name] = stored
     return found
+
+
+def _pair_prior(model: RelationModel, found: Weights) -> Weights:
+    """The shipped one, unless the source had its own. A predicate new to it starts by its name."""
+    keys = model.cfg.MODEL.RELATION
+    is_wanted = has_cascade(model.cfg) and keys.SEEDING.PRETRAINED_PRIOR
+    if not is_wanted or any(name.startswith(_PRIOR) for name in found):
+        return {}
+    if Path(keys.GIVEN_BOXES.TEXT_ENCODER).name != Path(PRIORS_TEXT_ENCODER).name:
+        raise InputError(
+            f"the pair prior knows names as {PRIORS_TEXT_ENCODER} embeds them. For another "
+            "TEXT_ENCODER, set MODEL.RELATION.SEEDING.PRETRAINED_PRIOR False."
+        )
+    weights, known = read_pair_prior()
+    rows, own = predicates_by_name(model.vocabulary.predicate_classes, known), model.state_dict()
+    for name in filter(_CLASS_ROWS.search, weights):
+        weights[name] = with_rows(own[_PRIOR + name], weights[name].float(), rows)
+    model.provenance |= Provenance(from_starters_labels=True)
+    return {_PRIOR + name: value for name, value in weights.items()}
 
 
 def _frozen_weights(model: RelationModel, found: Weights, source: str) -> Weights:

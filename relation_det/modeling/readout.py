@@ -90,3 +90,19 @@ class SharedBoxReadout(Readout):
         if self.fixed_subject is not None:
             predicates = predicates * (chances.argmax(-1)[pairs[:, :1]] == self.fixed_subject)
         return self._candidates(boxes, chances, pairs, predicates)
+
+
+class DetectionReadout(Readout):
+    """For a model whose queries leave its detector's boxes and classes as they are."""
+
+    def __call__(self, outputs: Outputs, picture: int) -> Candidates:
+        boxes = to_corners(outputs["selected_boxes"][picture]).clamp(0, 1)
+        classes = outputs["selected_classes"][picture, :, None]
+        scores = outputs["selected_scores"][picture, :, None]
+        predicates = self._read(outputs, "predicate_class", picture)
+        return Candidates(boxes, classes, scores, outputs["pair_indices"][picture], predicates)
+
+    def of_detector(self, outputs: Outputs, picture: int) -> DetectorOutput:
+        boxes, classes, scores, pairs, _ = self(outputs, picture)
+        is_class = classes == torch.arange(self.labels.things, device=boxes.device)
+        return DetectorOutput(boxes, is_class * scores, pairs)

@@ -8,6 +8,15 @@ from relation_det.data.vocabulary import Vocabulary
 
 # How many imagined relations, spread as the broader statistics are, each count starts with.
 SMOOTHING = 3.0
+LEAST_SHARE = 0.003  # a predicate with hardly any labels is not known well enough to favour more
+
+
+def rarity_weights(vocabulary: Vocabulary, share: float) -> np.ndarray:
+    """(predicates,). A hit adds 1 / (its predicate's share) to mean recall, so ranking by these
+    seeks the best sum of recall and a little mean recall, and leaves common predicates alone."""
+    _, predicates, _, counts = np.array(vocabulary.triplet_counts, int).reshape(-1, 4).T
+    totals = np.bincount(predicates, counts, len(vocabulary.predicate_classes))
+    return (1 + share / (totals / max(totals.sum(), 1) + LEAST_SHARE)).astype(np.float32)
 
 
 def _smoothed(counts: Any, broader: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.postprocess.duplicates import find_duplicates
-from relation_det.postprocess.frequency import FrequencyPrior
+from relation_det.postprocess.frequency import FrequencyPrior, rarity_weights
 from relation_det.structures import UNNAMED, Detections, Relations
 
 PAIR_NMS_IOU = 0.4
@@ -38,6 +38,7 @@ class PostProcessor:
         mask_invalid: keep only the triplet types that the vocabulary lists.
         frequency_strength: the exponent of the frequency prior.
         duplicate_factor: scales a pair that repeats a better one's triplet and boxes.
+        rare_share: a predicate with this share of the training labels counts about double.
     """
 
     def __init__(
@@ -47,12 +48,14 @@ class PostProcessor:
         mask_invalid: bool = False,
         frequency_strength: float = 0.0,
         duplicate_factor: float = 1.0,
+        rare_share: float = 0.0,
     ) -> None:
         # What an exported file stores, to make the same post-processor again.
         self.options = {k: v for k, v in locals().items() if k not in ("self", "vocabulary")}
         self.class_names, self.fixed_subject = vocabulary.thing_classes, fixed_subject
         self.duplicate_factor = duplicate_factor
         self.prior = FrequencyPrior(vocabulary, frequency_strength) if frequency_strength else None
+        self.rarity = rarity_weights(vocabulary, rare_share) if rare_share else None
         self.valid = None
         if mask_invalid and vocabulary.listed_triplets:
             things = len(vocabulary.thing_classes)
@@ -105,6 +108,8 @@ class PostProcessor:
             predicates = predicates * xp.asarray(self.valid)[classes[subjects], classes[objects]]
         if self.prior is not None:
             predicates = predicates * self.prior(classes[subjects], classes[objects], xp)
+        if self.rarity is not None:
+            predicates = (predicates * xp.asarray(self.rarity)).clip(max=1)
         best = scores[subjects] * scores[objects] * xp.amax(predicates, -1)
         if suppress and self.duplicate_factor != 1:
             labels = classes[subjects], classes[objects], predicates.argmax(-1)

@@ -34,7 +34,7 @@ class Provenance(msgspec.Struct, frozen=True):
     datasets: list[str] = []
     benchmarks_only: bool = True
     from_starter: bool = False
-    from_starters_labels: bool = False  # those without photos, which taught its given-box model
+    from_starters_labels: bool = False  # those without photos, which taught the pair prior too
 
     @classmethod
     def of(cls, datasets: Sequence[RelationDataset]) -> "Provenance":
@@ -59,7 +59,7 @@ class Provenance(msgspec.Struct, frozen=True):
 
         Anything between gives scores that look like a test's and are not, and so is an error.
         """
-        if not (self.photos or self.from_starter):
+        if not (self.photos or self.from_starter or self.from_starters_labels):
             return False
         photos = photo_fingerprints(dataset.records)
         labelled = [
@@ -68,9 +68,11 @@ class Provenance(msgspec.Struct, frozen=True):
             if record["relations"]
         ]
         if self.from_starter:
-            _refuse_starters_photos(name, labelled, self.from_starters_labels)
+            _refuse_starters_photos(name, labelled)
         if dataset_fingerprint(dataset, photos) in self.datasets:
             return True
+        if self.from_starters_labels:
+            _refuse_starters_labels(name, labelled)
         known = set(self.photos) - {""}
         learnt = [file for file, photo in labelled if photo in known]
         # A benchmark's splits may share a few photos, and published scores include them.
@@ -84,12 +86,22 @@ class Provenance(msgspec.Struct, frozen=True):
         return False
 
 
-def _refuse_starters_photos(name: str, labelled: list[tuple[str, str]], with_labels: bool) -> None:
+def _refuse_starters_photos(name: str, labelled: list[tuple[str, str]]) -> None:
     """By name too, since it learnt from reduced copies."""
     origin = starter_origin()
-    stems, photos = {*origin.photos, *origin.labels * with_labels}, set(origin.fingerprints)
+    stems, photos = set(origin.photos), set(origin.fingerprints)
     if any(Path(f).stem in stems or p in photos for f, p in labelled):
         raise InputError(
             f"{name}: the starter model learnt from these photos of VRD, so it and models "
             "fine-tuned from it must not be scored on them. Predict on the folder of pictures."
+        )
+
+
+def _refuse_starters_labels(name: str, labelled: list[tuple[str, str]]) -> None:
+    stems = set(starter_origin().labels)
+    if any(Path(file).stem in stems for file, _ in labelled):
+        raise InputError(
+            f"{name}: has photos of VRD's training set, whose labels this model started from, so "
+            "it must not be scored on them. Train with MODEL.RELATION.SEEDING.PRETRAINED_PRIOR "
+            "False, and from no starter."
         )

@@ -7,13 +7,17 @@ import torch
 from detectron2.config import CfgNode
 from torch import nn
 
+from relation_det.config.checks import has_cascade
 from relation_det.data.vocabulary import Vocabulary
+from relation_det.modeling.cascade.detector import CascadeDetector
 from relation_det.modeling.criterion import DetectorLoss, GivenBoxCriterion, SetCriterion
 from relation_det.modeling.layers.heads import Heads, LabelSpace, NamedHeads
 from relation_det.modeling.layers.queries import LearnedQueries
 from relation_det.modeling.layers.transformer import Encoder, TransformerConfig
+from relation_det.modeling.losses.cascade import CascadeLoss
 from relation_det.modeling.losses.targets import TargetBuilder
 from relation_det.modeling.losses.terms import BoxTerm, ClassTerm, LabelsTerm, OverlapGate, Term
+from relation_det.modeling.meta_arch.detector_first import DetectorFirst
 from relation_det.modeling.meta_arch.one_stage import OneStage
 from relation_det.modeling.meta_arch.two_stage import TwoStage
 from relation_det.modeling.networks.entities import (
@@ -23,8 +27,9 @@ from relation_det.modeling.networks.entities import (
     TokenEntities,
 )
 from relation_det.modeling.networks.named_entities import NamedEntities
+from relation_det.modeling.networks.pair_prior import PairPrior
 from relation_det.modeling.networks.pair_proposals import PairProposer, ProposalQueries
-from relation_det.modeling.readout import Readout, SharedBoxReadout
+from relation_det.modeling.readout import DetectionReadout, Readout, SharedBoxReadout
 from relation_det.postprocess.post_processor import PostProcessor
 from relation_det.utils.synonyms import rows_by_name
 from relation_det.weights.class_names import COCO_CLASSES
@@ -95,7 +100,9 @@ class OneStageBuilder:
     def post_processor(self) -> PostProcessor:
         keys = self.keys
         options = keys.MASK_INVALID_TRIPLETS, keys.FREQUENCY_PRIOR, keys.DUPLICATE_FACTOR
-        return PostProcessor(self.vocabulary, self.fixed_subject, *options)
+        return PostProcessor(
+            self.vocabulary, self.fixed_subject, *options, keys.RARE_PREDICATE_SHARE
+        )
 
 
 class TwoStageBuilder(OneStageBuilder):
@@ -177,7 +184,42 @@ class GivenBoxBuilder(TwoStageBuilder):
         return GivenBoxCriterion(targets, of_predicates, self.keys.LOSS.CLASS_WEIGHT)
 
 
+class CascadeBuilder(GivenBoxBuilder):
+    """A cascade detector before a model for given boxes, which corrects a pair prior."""
+
+    def entities(self) -> Any:
+        """Its boxes overlap and many are false, unlike those of training: they get no context."""
+        return NamedEntities(self.config, self.labels.things, layers=0)
+
+    def heads(self, names: list[str], d_model: int, queries: Any) -> Heads:
+        heads = super().heads(names, d_model, queries)
+        for parameter in heads.parameters():
+            nn.init.zeros_(parameter)
+        return heads
+
+    def network(self, encoders: dict[str, nn.Module], decoder: Any) -> nn.Module:
+        keys, width = self.keys.SEEDING, self.config.d_model
+        rows = rows_by_name(self.vocabulary.thing_classes, COCO_CLASSES)
+        sizes = keys.REFINING_LAYERS, keys.PROPOSALS, keys.DETR_PROPOSALS
+        detector = CascadeDetector(width, rows, *sizes)
+        prior = PairPrior(self.labels.predicates)
+        proposer = PairProposer(width, self.log_frequencies(), keys.COLOURS, False, prior)
+        parts = encoders, self.entities(), proposer, decoder, self.keys.NUM_QUERIES
+        return DetectorFirst(detector, keys.ENTITIES, *parts)
+
+    def criterion(self, terms: list[Term], targets: TargetBuilder, prefix: str = "") -> Any:
+        keys = self.keys.SEEDING
+        weights = keys.CLASS_WEIGHT, keys.L1_WEIGHT, keys.GIOU_WEIGHT
+        detector = CascadeLoss(*weights, keys.TOKENS_PER_ENTITY, keys.LEAST_IOU)
+        return replace(super().criterion(terms, targets), detector=detector)
+
+    def readout(self, prefixes: list[str]) -> Readout:
+        return DetectionReadout(self.labels, prefixes)
+
+
 def choose_builder(cfg: CfgNode) -> type[OneStageBuilder]:
+    if has_cascade(cfg):
+        return CascadeBuilder
     if cfg.MODEL.RELATION.GIVEN_BOXES.ENABLED:
         return GivenBoxBuilder
     return TwoStageBuilder if cfg.MODEL.RELATION.SEEDING.ENABLED else OneStageBuilder

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 
 class DetrOutput(NamedTuple):
@@ -15,6 +16,18 @@ class DetrOutput(NamedTuple):
     boxes: Tensor  # (100, 4): (cx, cy, w, h), as fractions of the picture
     logits: Tensor  # (100, 92), by COCO id
     embeddings: Tensor  # (100, 256)
+
+
+class FrozenOutput(NamedTuple):
+    """What a frozen backbone gives for one picture. Each map spans it exactly."""
+
+    features: Tensor  # (C, h, w)
+    detr: DetrOutput | None = None
+    thumbnail: Tensor | None = None  # (3, 2 h, 2 w), normalised; beside `fine`, twice that
+    fine: Tensor | None = None  # (FINE_CHANNELS, 2 h, 2 w)
+
+    def to(self, device: torch.device) -> "FrozenOutput":
+        return tree_map_only(Tensor, lambda one: one.to(device, non_blocking=True), self)
 
 
 class Tokens(NamedTuple):
@@ -51,6 +64,7 @@ class ImageFeatures(NamedTuple):
     tokens: Tokens
     thumbnail: Tensor | None = None  # (B, 3, h, w): the normalised pictures, with no padding
     detr: DetrOutput | None = None
+    frozen: Sequence[FrozenOutput] = ()
 
 
 def stack_padded(maps: Sequence[Tensor], multiple: int = 0) -> tuple[Tensor, Tensor | None]:

@@ -16,7 +16,7 @@ from relation_det.data.catalog import load_dataset
 from relation_det.data.mapper import Sample, require_mapped
 from relation_det.data.vocabulary import Vocabulary
 from relation_det.modeling.backbones.folding import fold_frozen_norms
-from relation_det.modeling.backbones.frozen import FrozenBackbone, FrozenOutput
+from relation_det.modeling.backbones.frozen import FrozenBackbone
 from relation_det.modeling.builders.inputs import (
     build_registered_backbone,
     building_for,
@@ -33,6 +33,7 @@ from relation_det.modeling.instances import entities_as_instances, pairs_as_inst
 from relation_det.modeling.layers.heads import NamedClassifier, Outputs
 from relation_det.modeling.layers.tokens import (
     DetrOutput,
+    FrozenOutput,
     ImageFeatures,
     stack_padded,
 )
@@ -158,6 +159,11 @@ class RelationModel(nn.Module):
         return self.pixel_mean.device
 
     @property
+    def reads_names(self) -> bool:
+        """Whether it relates boxes by their class names, which it learns on the true boxes."""
+        return isinstance(self.criterion, GivenBoxCriterion)
+
+    @property
     def state_shape(self) -> tuple[int, int] | None:
         """The shape of one frame's temporal state; None if the model has none."""
         return self.network.decoder.state_shape
@@ -235,20 +241,24 @@ class RelationModel(nn.Module):
             blank = self.pixel_mean.new_zeros(self.state_shape)
             states = [sample.get("state") for sample in batch]
             state = torch.stack([blank if one is None else one.to(self.device) for one in states])
-        image = self._frozen_features(batch) if self.is_frozen else self._learnt_features(batch)
-        return self.network(image, state, given)
+        if not self.is_frozen:
+            return self.network(self._learnt_features(batch), state, given)
+        frozen = [one.get("frozen") or self.run_frozen(one["image"]) for one in batch]
+        # What follows the backbone is too small to gain from mixed precision.
+        with torch.autocast(self.device.type, enabled=False):
+            return self.network(self._frozen_features(batch, frozen), state, given)
 
     def require_mode(self, has_boxes: bool) -> None:
         name = self.cfg.MODEL.WEIGHTS or "this model"
         require_mode(name, has_boxes, self.network.takes_boxes, self.network.needs_boxes)
 
     def _given_boxes(self, batch: Sequence[Sample]) -> GivenBoxes | None:
-        from_labels = self.training and self.network.needs_boxes
+        from_labels = self.training and self.reads_names
         has_boxes = from_labels or batch[0].get("detections") is not None
         self.require_mode(has_boxes)
         if not has_boxes:
             return None
-        embed = self._names if self.network.needs_boxes else None
+        embed = self._names if self.reads_names else None
         return batch_of_boxes(batch, self.vocabulary.thing_classes, embed, self.device)
 
     def _learnt_features(self, batch: Sequence[Sample]) -> ImageFeatures:
@@ -262,21 +272,21 @@ class RelationModel(nn.Module):
             tokens = tokens._replace(features=tokens.features + 0 * idle)
         return ImageFeatures(tokens, self._thumbnails(images))
 
-    def _frozen_features(self, batch: Sequence[Sample]) -> ImageFeatures:
-        def moved(tensors: Any) -> list[Tensor]:
-            return [one.to(self.device, non_blocking=True) for one in tensors]
-
-        outputs = [one.get("frozen") or self.run_frozen(one["image"]) for one in batch]
-        maps, detected, thumbnails = zip(*outputs, strict=True)
-        features, sizes = stack_padded([self.backbone.completed(one) for one in moved(maps)])
+    def _frozen_features(
+        self, batch: Sequence[Sample], outputs: Sequence[FrozenOutput]
+    ) -> ImageFeatures:
+        outputs = [one.to(self.device) for one in outputs]
+        outputs = [one._replace(features=self.backbone.completed(one.features)) for one in outputs]
+        maps, detected, thumbnails, _ = zip(*outputs, strict=True)
+        features, sizes = stack_padded(maps)
         tokens = self.input_projection([features], None if sizes is None else [sizes])
         if not all(shown := [one.get("has_photo", True) for one in batch]):
-            [mask] = moved([torch.tensor(shown)[:, None, None]])
+            mask = torch.tensor(shown)[:, None, None].to(self.device, non_blocking=True)
             tokens = tokens._replace(features=tokens.features * mask)
         detr = None
         if detected[0] is not None:
-            detr = DetrOutput(*(torch.stack(moved(field)) for field in zip(*detected, strict=True)))
-        return ImageFeatures(tokens, self._thumbnails(thumbnails), detr)
+            detr = DetrOutput(*map(torch.stack, zip(*detected, strict=True)))
+        return ImageFeatures(tokens, self._thumbnails(thumbnails), detr, outputs)
 
     def _thumbnails(self, images: Sequence[Tensor]) -> Tensor | None:
         if not self.with_thumbnail:

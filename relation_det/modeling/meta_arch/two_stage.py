@@ -39,15 +39,29 @@ class TwoStage(nn.Module):
     def forward(
         self, image: ImageFeatures, state: Tensor | None = None, given: GivenBoxes | None = None
     ) -> Outputs:
-        encoded = {name: encoder(image.tokens) for name, encoder in self.encoders.items()}
-        image, count = image._replace(tokens=encoded["object"]), self.queries
+        count = self.queries
         if given is not None and self.decoder.state_shape:  # which has a row for each query
             given = given.padded_to(int(count**0.5) + 1)
         elif given is not None:
             boxes = given.boxes.shape[1]
             wanted = count if self.training else max(count, PAIRS_PER_GIVEN_BOX * boxes)
             count = max(min(wanted, boxes * (boxes - 1)), 1)
+        return self.relate(image, state, given, count)
+
+    def relate(
+        self,
+        image: ImageFeatures,
+        state: Tensor | None,
+        given: GivenBoxes | None,
+        count: int,
+        log_scores: Tensor | None = None,
+    ) -> Outputs:
+        """With `count` queries. The given boxes' `log_scores` (B, N) help to choose their pairs."""
+        encoded = {name: encoder(image.tokens) for name, encoder in self.encoders.items()}
+        image = image._replace(tokens=encoded["object"])
         entities, outputs = self.entities(image, given)
+        if log_scores is not None:
+            entities = entities._replace(log_scores=log_scores)
         if isinstance(self.entities, NamedEntities):
             image = self.entities.for_pairs(image)
             encoded = dict.fromkeys(encoded, image.tokens)

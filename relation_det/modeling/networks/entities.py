@@ -81,6 +81,7 @@ class SelectedEntities(NamedTuple):
     boxes: Tensor  # (B, N, 4)
     log_scores: Tensor  # (B, N)
     mask: Tensor | None = None  # (B, N), false for padding
+    names: Tensor | None = None  # (B, N, NAME_SIZE)
 
 
 class DetectedEntities(nn.Module):

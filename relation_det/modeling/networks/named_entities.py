@@ -56,8 +56,8 @@ class NamedEntities(nn.Module):
         logits = self.entity_class(self.appearance(torch.cat([look, middle, place], -1))).float()
 
         guessed = self.entity_class.names[logits.argmax(-1)]
-        names = torch.where(given.names.any(-1, keepdim=True), given.names, guessed)
-        names = names * NAME_SIZE**0.5
+        plain = torch.where(given.names.any(-1, keepdim=True), given.names, guessed)
+        names = plain * NAME_SIZE**0.5
         if self.training:
             names = names + NAME_NOISE * torch.randn_like(names)
         content = self.norm(self.name(names) + place + self.look(look * PIXEL_GAIN))
@@ -66,6 +66,6 @@ class NamedEntities(nn.Module):
             content = network(content, content)
         known = given.with_known_classes(F.pad(logits.detach(), (0, 1), value=NEVER))
         entities = SelectedEntities(
-            content, known, boxes, torch.zeros_like(boxes[..., 0]), given.mask
+            content, known, boxes, torch.zeros_like(boxes[..., 0]), given.mask, plain
         )
         return entities, {"entity_class": logits}

@@ -112,11 +112,21 @@ class PairContext(nn.Module):
 
 
 class PairProposer(nn.Module):
-    """Scores how related each two entities are, and keeps the best pairs."""
+    """Scores how related each two entities are, and keeps the best pairs.
+
+    With a `prior`, from names and boxes to predicate logits, it learns only to correct that.
+    """
 
     log_frequencies: Tensor
 
-    def __init__(self, d_model: int, log_frequencies: Tensor, colours: bool, context: bool) -> None:
+    def __init__(
+        self,
+        d_model: int,
+        log_frequencies: Tensor,
+        colours: bool,
+        context: bool,
+        prior: nn.Module | None = None,
+    ) -> None:
         super().__init__()
         self.register_buffer("log_frequencies", log_frequencies, persistent=False)
         self.as_subject, self.as_object = nn.Linear(d_model, d_model), nn.Linear(d_model, d_model)
@@ -126,12 +136,15 @@ class PairProposer(nn.Module):
         self.context = PairContext(d_model) if context else None
         self.relatedness = nn.Linear(d_model, 1)
         nn.init.constant_(self.relatedness.bias, -3.0)
+        self.prior = prior
+        for parameter in self.relatedness.parameters() if prior else ():
+            nn.init.zeros_(parameter)
 
     def forward(
         self, image: ImageFeatures, selected: SelectedEntities, count: int
     ) -> tuple[PairProposals, Tensor]:
         """`count` proposals, and every pair's relatedness in logits (B, N * N)."""
-        entities, logits, boxes, scores, mask = selected
+        entities, logits, boxes, scores, mask, names = selected
         both = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
         pair_boxes = torch.cat(both, -1).flatten(1, 2)
         roles = self.as_subject(entities)[:, :, None] + self.as_object(entities)[:, None]
@@ -148,18 +161,26 @@ class PairProposer(nn.Module):
         related = self.relatedness(pairs)[..., 0].float()
         if mask is not None:
             related = related.masked_fill(~mask, NEVER)
+        if self.prior is not None:
+            expected = self.prior(names, boxes)
+            correction, related = related.detach(), related + expected.detach().logsumexp(-1)
         rank = (scores[:, :, None] + scores[:, None] + itself * 10 * NEVER).flatten(1)
         chosen = (rank + F.logsigmoid(related)).topk(count).indices
         first, second = chosen // boxes.shape[1], chosen % boxes.shape[1]
         subjects, objects = take(boxes, first), take(boxes, second)
         # The predicates' scores say whether a pair is real, so its classes need not.
         classes = F.pad(logits[..., :-1], (0, 1), value=10 * NEVER)
-        real = (1 - logits.softmax(-1)[..., -1]).clamp(min=1e-4).log()
-        is_real = (real[:, :, None] + real[:, None]).flatten(1) / 2 + F.logsigmoid(related.detach())
+        if self.prior is None:
+            real = (1 - logits.softmax(-1)[..., -1]).clamp(min=1e-4).log()
+            is_real = (real[:, :, None] + real[:, None]).flatten(1) / 2
+            is_real = is_real + F.logsigmoid(related.detach())
+            predicates = is_real.gather(1, chosen)[..., None] + self.log_frequencies
+        else:
+            predicates = take(expected + correction[..., None], chosen)
         priors = {
             "subject_class": take(classes, first),
             "object_class": take(classes, second),
-            "predicate_class": is_real.gather(1, chosen)[..., None] + self.log_frequencies,
+            "predicate_class": predicates,
             "subject_box": to_logits(subjects),
             "object_box": to_logits(objects),
             "region_box": to_logits(relation_region(subjects, objects)),
