@@ -75,7 +75,7 @@ class FoldedConv2d(Conv2d):
 
         # The layout follows the picture's size. Converting one to another takes far longer.
         weights = kept(self, "packed", pack, features.dtype, features.shape)
-        activation = "relu" if relu else "none", [], ""
+        activation = "relu" if relu else "none", (), ""
         if plus is None:
             return ops._convolution_pointwise(features, *weights, *geometry, *activation)
         return ops._convolution_pointwise.binary(
@@ -95,7 +95,10 @@ class FoldedBottleneck(BottleneckBlock):
         return self.conv3(inner, relu=True, plus=shortcut)
 
 
-_FOLDED_BLOCKS = {BasicStem: FoldedStem, BottleneckBlock: FoldedBottleneck}
+_FOLDED_BLOCKS: dict[type, type[nn.Module]] = {
+    BasicStem: FoldedStem,
+    BottleneckBlock: FoldedBottleneck,
+}
 
 
 def fold_frozen_norms(backbone: nn.Module) -> None:

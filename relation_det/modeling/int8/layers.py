@@ -39,7 +39,7 @@ class Int8Linear(Linear):
         if values.dtype != torch.uint8:
             values = to_bytes(values)
         output = (1.0, 0, torch.float32) if self.of_reader is None else (*self.of_reader[1], None)
-        activation = self.activation, [], "none" if self.activation == "gelu" else ""
+        activation = self.activation, (), "none" if self.activation == "gelu" else ""
         return torch.ops.onednn.qlinear_pointwise(
             values.contiguous(), *self.grid, *weights, *output, *activation
         )
@@ -80,7 +80,7 @@ class Int8Conv2d(FoldedConv2d):
             return ops.qconv_prepack(whole, steps, *grid, *geometry, values.shape)
 
         inputs = values, *grid, kept(self, "packed", pack, values.shape), steps, zeros
-        settings, activation = (*geometry, *self.grid, None), ("relu" if relu else "none", [], "")
+        settings, activation = (*geometry, *self.grid, None), ("relu" if relu else "none", (), "")
         if plus is None:
             return Bytes(ops.qconv_pointwise(*inputs, bias, *settings, *activation), self.grid)
         added = *plus.grid, "sum", 1.0

@@ -19,7 +19,8 @@ def is_traced() -> bool:
 
 def _tensors(layer: nn.Module) -> list[Tensor]:
     """Its weights and its norm's. `parameters()` would take as long as a small layer does."""
-    parts = [layer._parameters, *(one._buffers for one in layer._modules.values() if one)]
+    of_norm = [one._buffers for one in layer._modules.values() if one]
+    parts: list[Any] = [layer._parameters, *of_norm]
     return [one for part in parts for one in part.values() if one is not None]
 
 
