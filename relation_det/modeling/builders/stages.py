@@ -29,6 +29,7 @@ from relation_det.modeling.networks.entities import (
 from relation_det.modeling.networks.named_entities import NamedEntities
 from relation_det.modeling.networks.pair_prior import PairPrior
 from relation_det.modeling.networks.pair_proposals import PairProposer, ProposalQueries
+from relation_det.modeling.networks.trust import Trust
 from relation_det.modeling.readout import DetectionReadout, Readout, SharedBoxReadout
 from relation_det.postprocess.post_processor import PostProcessor
 from relation_det.utils.synonyms import rows_by_name
@@ -205,7 +206,7 @@ class CascadeBuilder(GivenBoxBuilder):
         prior = PairPrior(self.labels.predicates)
         proposer = PairProposer(width, self.log_frequencies(), keys.COLOURS, False, prior)
         parts = encoders, self.entities(), proposer, decoder, self.keys.NUM_QUERIES
-        return DetectorFirst(detector, keys.ENTITIES, *parts)
+        return DetectorFirst(detector, keys.ENTITIES, Trust(self.labels.predicates), *parts)
 
     def criterion(self, terms: list[Term], targets: TargetBuilder, prefix: str = "") -> Any:
         keys = self.keys.SEEDING

@@ -65,6 +65,7 @@ class ImageFeatures(NamedTuple):
     thumbnail: Tensor | None = None  # (B, 3, h, w): the normalised pictures, with no padding
     detr: DetrOutput | None = None
     frozen: Sequence[FrozenOutput] = ()
+    held_out: Tensor | None = None  # (B,), in training: see `Trust`
 
 
 def stack_padded(maps: Sequence[Tensor], multiple: int = 0) -> tuple[Tensor, Tensor | None]:

@@ -13,6 +13,7 @@ from relation_det.modeling.layers.heads import Outputs
 from relation_det.modeling.layers.tokens import DetrOutput, FrozenOutput, ImageFeatures
 from relation_det.modeling.meta_arch.two_stage import TwoStage
 from relation_det.modeling.networks.entities import GivenBoxes
+from relation_det.modeling.networks.trust import Trust
 
 JITTER = 0.05  # of the true boxes, so that they are as rough as the detector's
 
@@ -23,9 +24,12 @@ class DetectorFirst(TwoStage):
     Where it detects, the outputs add `selected_classes` and `selected_scores`, both (B, N).
     """
 
-    def __init__(self, detector: CascadeDetector, entity_count: int, *parts: Any) -> None:
+    def __init__(
+        self, detector: CascadeDetector, entity_count: int, trust: Trust, *parts: Any
+    ) -> None:
         super().__init__(*parts)
         self.detector, self.entity_count, self.needs_boxes = detector, entity_count, False
+        self.trust = trust
 
     def forward(
         self, image: ImageFeatures, state: Tensor | None = None, given: GivenBoxes | None = None
@@ -36,6 +40,16 @@ class DetectorFirst(TwoStage):
             return super().forward(image, state, given)
         rough = given._replace(boxes=jittered(given.boxes, JITTER))
         return super().forward(image, state, rough) | self.detector(_stacked(image.frozen), given)
+
+    def relate(self, image: ImageFeatures, *arguments: Any) -> Outputs:  # type: ignore[override]
+        trust = 1.0 if self.training else self.trust.weights().mean()
+        outputs, held_out = super().relate(image, *arguments, trust=trust), image.held_out
+        for name in [name for name in outputs if name.endswith("predicate_class")]:
+            outputs[name] = self.trust(outputs["expected"], outputs[name], held_out)
+        if held_out is not None:
+            related = outputs["related"]
+            outputs["related"] = related.detach().where(held_out[:, None], related)
+        return outputs
 
     def _detect_and_relate(self, image: ImageFeatures, state: Tensor | None) -> Outputs:
         # One by one, so that no picture's result depends on the size of another.

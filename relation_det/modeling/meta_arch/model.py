@@ -42,6 +42,7 @@ from relation_det.modeling.meta_arch.one_stage import OneStage
 from relation_det.modeling.meta_arch.two_stage import TwoStage
 from relation_det.modeling.name_embedder import NameEmbedder
 from relation_det.modeling.networks.entities import GivenBoxes
+from relation_det.modeling.networks.trust import is_held_out
 from relation_det.modeling.readout import Readout
 from relation_det.modeling.video_memory import VideoMemory, with_earlier_states
 from relation_det.postprocess.graph_builder import GraphBuilder
@@ -286,7 +287,11 @@ class RelationModel(nn.Module):
         detr = None
         if detected[0] is not None:
             detr = DetrOutput(*map(torch.stack, zip(*detected, strict=True)))
-        return ImageFeatures(tokens, self._thumbnails(thumbnails), detr, outputs)
+        held_out = None
+        if self.training:
+            held_out = torch.tensor([is_held_out(one.get("image_id", 1)) for one in batch])
+            held_out = held_out.to(self.device, non_blocking=True)
+        return ImageFeatures(tokens, self._thumbnails(thumbnails), detr, outputs, held_out)
 
     def _thumbnails(self, images: Sequence[Tensor]) -> Tensor | None:
         if not self.with_thumbnail:

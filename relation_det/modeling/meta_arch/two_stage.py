@@ -55,6 +55,7 @@ class TwoStage(nn.Module):
         given: GivenBoxes | None,
         count: int,
         log_scores: Tensor | None = None,
+        trust: Tensor | float = 1.0,
     ) -> Outputs:
         """With `count` queries. The given boxes' `log_scores` (B, N) help to choose their pairs."""
         encoded = {name: encoder(image.tokens) for name, encoder in self.encoders.items()}
@@ -65,9 +66,11 @@ class TwoStage(nn.Module):
         if isinstance(self.entities, NamedEntities):
             image = self.entities.for_pairs(image)
             encoded = dict.fromkeys(encoded, image.tokens)
-        proposals, related = self.proposer(image, entities, count)
+        proposals, related = self.proposer(image, entities, count, trust)
         outputs |= {"selected_boxes": entities.boxes, "selected_logits": entities.logits}
         outputs |= {"pair_indices": proposals.indices, "related": related}
         if proposals.mask is not None:
             outputs["pair_mask"] = proposals.mask
+        if proposals.expected is not None:
+            outputs["expected"] = proposals.expected
         return self.decoder(encoded, proposals, state) | outputs

@@ -32,6 +32,7 @@ class PairProposals(NamedTuple):
     indices: Tensor  # (B, M, 2): the two entities
     mask: Tensor | None  # (B, M), false for padding
     thumbnail: Tensor | None  # for a decoder that looks at the layout again
+    expected: Tensor | None = None  # (B, M, predicates): a pair prior's own logits
 
 
 def pair_geometry(boxes: Tensor) -> Tensor:
@@ -141,9 +142,16 @@ class PairProposer(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(
-        self, image: ImageFeatures, selected: SelectedEntities, count: int
+        self,
+        image: ImageFeatures,
+        selected: SelectedEntities,
+        count: int,
+        trust: Tensor | float = 1.0,
     ) -> tuple[PairProposals, Tensor]:
-        """`count` proposals, and every pair's relatedness in logits (B, N * N)."""
+        """`count` proposals, and every pair's relatedness in logits (B, N * N).
+
+        `trust` is the weight of the correction to a prior, in choosing the pairs.
+        """
         entities, logits, boxes, scores, mask, names = selected
         both = torch.broadcast_tensors(boxes[:, :, None], boxes[:, None])
         pair_boxes = torch.cat(both, -1).flatten(1, 2)
@@ -163,7 +171,10 @@ class PairProposer(nn.Module):
             related = related.masked_fill(~mask, NEVER)
         if self.prior is not None:
             expected = self.prior(names, boxes)
-            correction, related = related.detach(), related + expected.detach().logsumexp(-1)
+            correction, related = (
+                related.detach(),
+                trust * related + expected.detach().logsumexp(-1),
+            )
         rank = (scores[:, :, None] + scores[:, None] + itself * 10 * NEVER).flatten(1)
         chosen = (rank + F.logsigmoid(related)).topk(count).indices
         first, second = chosen // boxes.shape[1], chosen % boxes.shape[1]
@@ -194,6 +205,7 @@ class PairProposer(nn.Module):
             torch.stack([first, second], -1),
             None if mask is None else mask.gather(1, chosen),
             image.thumbnail,
+            None if self.prior is None else take(expected, chosen),
         )
         return proposals, related
 
