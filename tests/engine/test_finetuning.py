@@ -16,12 +16,12 @@ from relation_det.engine.feature_cache import FeatureCache
 from relation_det.engine.feature_mapper import FeatureMapper
 from relation_det.engine.run import evaluate_only
 from relation_det.engine.trainer import RelationTrainer
-from relation_det.modeling.backbones.frozen import STRIDE, FrozenOutput
+from relation_det.modeling.backbones.frozen import STRIDE
 from relation_det.modeling.boxes import from_corners
-from relation_det.modeling.layers.tokens import DetrOutput
+from relation_det.modeling.layers.tokens import DetrOutput, FrozenOutput
 from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.modeling.pretrained import initialize
-from tests.tiny import VOCABULARY
+from tests.tiny import VOCABULARY, random_sample
 
 SMALL = ["INPUT.MIN_SIZE_TEST", 60, "MODEL.DEVICE", "cpu"]
 
@@ -75,7 +75,7 @@ def test_the_cache_is_used_until_the_photo_a_setting_or_a_weight_changes(
 
 def test_the_cache_stays_within_its_limit_and_keeps_what_this_run_needs(model, drawn, tmp_path):
     records = load_dataset(drawn).records
-    cfg = config("dds", tmp_path, "MODEL.RELATION.TRUNK.CACHE_GIGABYTES", 0.0004)
+    cfg = config("dds", tmp_path, "MODEL.RELATION.TRUNK.CACHE_GIGABYTES", 0.00041)
     kept = []
     for part in (records[:3], records[3:6]):
         cache = FeatureCache(cfg, model)
@@ -83,7 +83,7 @@ def test_the_cache_stays_within_its_limit_and_keeps_what_this_run_needs(model, d
         kept.append(set(cache.folder.iterdir()))
         assert cache(part[2]).features.shape == (640, 3, 3)
         assert set(cache.folder.iterdir()) == kept[-1]
-        assert sum(entry.stat().st_size for entry in kept[-1]) <= 400_000
+        assert sum(entry.stat().st_size for entry in kept[-1]) <= 410_000
     assert len(kept[0]) == len(kept[1]) == 2 and not kept[0] & kept[1]
 
 
@@ -93,16 +93,20 @@ def test_features_boxes_and_detections_are_augmented_alike(tmp_path, seed):
     features[0, 9:15, 10:14] = 1
     box = [10 * 2, 9 * 2, 14 * 2, 15 * 2]  # in a photo of 64 x 48
     detections = from_corners(torch.tensor([box]) / torch.tensor([64, 48] * 2))
-    frozen = FrozenOutput(features, DetrOutput(detections, torch.zeros(1, 92), torch.zeros(1, 256)))
-    cfg = config("dds", tmp_path, "MODEL.RELATION.TRUNK.CHANNEL_DROPOUT", 0)
+    detr = DetrOutput(detections, torch.zeros(1, 92), torch.zeros(1, 256))
+    thumbnail, fine = (features.kron(torch.ones(1, cells, cells)) for cells in (4, 2))
+    frozen = FrozenOutput(features, detr, thumbnail, fine)
+    settings = "MODEL.RELATION.TRUNK.CHANNEL_DROPOUT", 0, "INPUT.MIN_SIZE_TEST", 480
+    cfg = config("dds", tmp_path, *settings)
     mapper = FeatureMapper(cfg, lambda record: frozen, [NO_PHOTOS])
     annotations = [{"bbox": box, "bbox_mode": 0, "category_id": 0}]
     np.random.seed(seed)
     sample = mapper({"width": 64, "height": 48, "annotations": annotations, "relations": []})
-    rows, columns = (sample["frozen"].features[0] > 0.5).nonzero().T.numpy()
     cells = sample["instances"].gt_boxes.tensor / STRIDE
-    lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-    assert cells[0].tolist() == pytest.approx(lit, abs=0.6)
+    for name, per_cell in ("features", 1), ("thumbnail", 4), ("fine", 2):
+        rows, columns = (getattr(sample["frozen"], name)[0] > 0.5).nonzero().T.numpy()
+        lit = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        assert (cells[0] * per_cell).tolist() == pytest.approx(lit, abs=0.6)
     torch.testing.assert_close(
         sample["frozen"].detr.boxes,
         from_corners(cells / torch.tensor(sample["frozen"].features.shape[:0:-1] * 2)),
@@ -128,6 +132,44 @@ def test_a_finetuned_model_predicts_from_pixels_what_it_scored_from_the_cache(
     best = predictor(load_dataset(data).records[0]["file_name"]).relations[0]
     scored = row["subject"]["score"] * row["object"]["score"] * row["predicate_scores"][0]
     assert best.score == pytest.approx(scored, rel=0.02)
+
+
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(detr, drawn_clips, tmp_path):
+    settings = ["DATASETS.TRAIN", drawn_clips.with_name("two_frames.json"), "SOLVER.MAX_ITER", 3]
+    cfg = config(
+        "pst", tmp_path, *settings, "SOLVER.CHECKPOINT_PERIOD", 2, "OUTPUT_DIR", tmp_path / "run"
+    )
+    unbroken = RelationTrainer(cfg)
+    unbroken.train()
+    for name in ("model_final.pth", "model_0000003.pth"):
+        (tmp_path / "run" / name).unlink()
+    resumed = RelationTrainer(cfg, resume=True)
+    resumed.train()
+    assert resumed.start_iter == 2 and any(one["muon"] for one in resumed.optimizer.param_groups)
+    found, expected = (one.model.network.state_dict() for one in (resumed, unbroken))
+    torch.testing.assert_close(found, expected, atol=0, rtol=0)
+
+
+@torch.no_grad()
+def test_pictures_of_other_sizes_in_a_batch_change_nothing(model):
+    batch = [random_sample(0, (60, 100)), random_sample(1, (80, 40))]
+    together = model.eval().predict(batch)[0]
+    for sample, found in zip(batch, together, strict=True):
+        [alone], _ = model.predict([sample])
+        np.testing.assert_allclose(found.detections.boxes, alone.detections.boxes, atol=1e-3)
+        np.testing.assert_allclose(found.predicate_scores, alone.predicate_scores, atol=1e-4)
+
+
+def test_each_weight_gets_a_gradient_even_from_a_picture_without_labels(model):
+    """Training on several processes needs that."""
+    empty = random_sample(0, relations=())
+    empty["instances"] = empty["instances"][:0]
+    model.train().zero_grad()
+    sum(model([empty]).values()).backward()
+    gradients = {name: one.grad for name, one in model.named_parameters() if one.requires_grad}
+    assert [
+        name for name, one in gradients.items() if one is None or not one.isfinite().all()
+    ] == []
 
 
 def test_the_cache_knows_the_architecture_and_its_own_damage(model, drawn, tmp_path):

@@ -13,6 +13,7 @@ from relation_det.engine.prior_training import train_pair_prior
 from relation_det.modeling.boxes import from_corners
 from relation_det.modeling.meta_arch.model import build_relation_model
 from relation_det.modeling.name_embedder import NameEmbedder
+from relation_det.modeling.networks.trust import Trust
 from relation_det.modeling.pretrained import initialize
 from relation_det.postprocess.post_processor import Candidates, PostProcessor
 from relation_det.utils.errors import InputError
@@ -76,3 +77,19 @@ def test_a_rare_predicate_wins_a_near_tie_and_scores_stay_within_one():
         ranked, origins = PostProcessor(vocabulary, rare_share=share).rank(candidates)
         assert ranked.predicate_scores[origins.argsort()].argmax(1).tolist() == best
         assert ranked.predicate_scores.max() <= 1
+
+
+def test_a_correction_is_believed_only_where_it_helps_on_held_out_pictures():
+    """The first predicate's correction is right, and the second's is noise."""
+    torch.manual_seed(0)
+    labels, trust = (torch.rand(1, 2, 200, 2) < 0.5).float(), Trust(2)
+    corrected = torch.stack([labels[..., 0] * 8 - 4, torch.randn(1, 2, 200) * 4], -1)
+    expected, held_out = torch.zeros(2, 200, 2), torch.tensor([True, False])
+    optimizer = torch.optim.Adam(trust.parameters(), 0.01)
+    for _ in range(100):
+        optimizer.zero_grad()
+        logits = trust(expected, corrected.requires_grad_(), held_out)
+        torch.nn.functional.binary_cross_entropy_with_logits(logits, labels).backward()
+        optimizer.step()
+    assert trust.weights()[0] > 0.8 and trust.weights()[1] < 0.2
+    assert not corrected.grad[:, 0].any() and corrected.grad[:, 1].all()
