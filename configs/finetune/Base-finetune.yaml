@@ -18,7 +18,7 @@ MODEL:
       ENABLED: True
       DETECTOR: cascade
       COLOURS: True
-      ENTITIES: 36
+      ENTITIES: 32
       TOKENS_PER_ENTITY: 6
       PROPOSALS: 64
       DETR_PROPOSALS: 20

@@ -9,7 +9,7 @@ from torchvision.ops import box_iou
 from relation_det.engine.muon import muon_step, suits_muon
 from relation_det.modeling.boxes import from_corners, iou, shifted, to_corners
 from relation_det.modeling.cascade.coco_cues import CocoCues, deltas_to
-from relation_det.modeling.cascade.detector import CascadeDetector, best_entities, last_guesses
+from relation_det.modeling.cascade.detector import CascadeDetector, best_entities, final_guesses
 from relation_det.modeling.cascade.pooling import Bins, box_weights, grid_points
 from relation_det.modeling.cascade.proposals import Guesses
 from relation_det.modeling.layers.tokens import DetrOutput, FrozenOutput
@@ -99,7 +99,7 @@ def test_it_learns_to_find_and_name_things_in_new_pictures():
         optimizer.step()
     assert all(one.grad is not None for one in detector.parameters())
     frozen, truth = scenes(20)
-    boxes, classes, _ = best_entities(last_guesses(detector(frozen)), 1)
+    boxes, classes, _ = best_entities(final_guesses(detector(frozen)), 1)
     assert ((iou(boxes, truth.boxes) > 0.5) & (classes == truth.classes)).float().mean() >= 0.8
 
 

@@ -19,6 +19,9 @@ NOISY_BOXES, NOISE = 16, 0.15
 CANDIDATES_PER_ENTITY = 5
 # Soft-NMS: a box loses none of its score at the first IoU with a better one, and all at the second.
 SUPPRESSION = 0.25, 0.75
+# On the photos that it has learnt, the detector has no need of DETR and is never wrong. So on new
+# ones it is too sure of itself, and heeds DETR too little.
+TEMPERATURE, COCO_CLASS_GAIN, COCO_OBJECT_GAIN = 1.6, 2.0, 0.7
 
 
 class CascadeDetector(nn.Module):
@@ -50,6 +53,7 @@ class CascadeDetector(nn.Module):
             `anchors` and their guesses, as `dense_*`; and for L stages and K boxes,
             `stage_input` and `stage_box` (L, B, K, 4), `stage_class` (L, B, K, things) and
             `stage_object` (L, B, N), for the first N boxes, which are not those copies.
+            `coco_classes` (B, K, things) are DETR's scores for the last stage's boxes.
         """
         cues = CocoCues.of(frozen.detr, self.rows, self.detr_proposals)
         maps = self.neck(frozen, cues)
@@ -79,11 +83,18 @@ class CascadeDetector(nn.Module):
         stacked = map(torch.stack, zip(*history, strict=True))
         outputs = dict(zip([f"stage_{name}" for name in ("input", *PARTS)], stacked, strict=True))
         outputs |= {f"dense_{name}": one for name, one in zip(PARTS, dense, strict=True)}
-        return outputs | {"anchors": anchors}
+        return outputs | {"anchors": anchors, "coco_classes": cues.agreement(boxes)[0]}
 
 
-def last_guesses(outputs: Outputs) -> Guesses:
-    return Guesses(*(outputs[f"stage_{name}"][-1] for name in PARTS))
+def final_guesses(outputs: Outputs) -> Guesses:
+    """The last stage's boxes, named and scored by all stages and by DETR."""
+    boxes, classes, objects = (outputs[f"stage_{name}"] for name in PARTS)
+    coco = outputs["coco_classes"]
+    return Guesses(
+        boxes[-1],
+        classes.mean(0) / TEMPERATURE + COCO_CLASS_GAIN * coco,
+        objects.mean(0) + COCO_OBJECT_GAIN * coco.amax(-1),
+    )
 
 
 def best_entities(guesses: Guesses, count: int) -> tuple[Tensor, Tensor, Tensor]:

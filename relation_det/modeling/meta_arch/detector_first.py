@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from relation_det.modeling.boxes import jittered
-from relation_det.modeling.cascade.detector import CascadeDetector, best_entities, last_guesses
+from relation_det.modeling.cascade.detector import CascadeDetector, best_entities, final_guesses
 from relation_det.modeling.layers.heads import Outputs
 from relation_det.modeling.layers.tokens import DetrOutput, FrozenOutput, ImageFeatures
 from relation_det.modeling.meta_arch.two_stage import TwoStage
@@ -54,7 +54,7 @@ class DetectorFirst(TwoStage):
     def _detect_and_relate(self, image: ImageFeatures, state: Tensor | None) -> Outputs:
         # One by one, so that no picture's result depends on the size of another.
         found = [
-            best_entities(last_guesses(self.detector(_stacked([one]))), self.entity_count)
+            best_entities(final_guesses(self.detector(_stacked([one]))), self.entity_count)
             for one in image.frozen
         ]
         boxes, classes, scores = map(torch.cat, zip(*found, strict=True))
