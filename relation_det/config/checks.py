@@ -203,6 +203,9 @@ def _model_problems(cfg: CfgNode, paper: str) -> list[str]:
         "the cascade detector needs build_frozen_trunk, TRUNK.DINO_WEIGHTS and LOOK_ALIKES, and "
         "SEEDING.REFINING_LAYERS and DETR_PROPOSALS above 0. To do without, set "
         "MODEL.RELATION.SEEDING.DETECTOR tokens": (cascade and not all(cascade_needs)),
+        "the cascade detector has no use for CLASSES_PER_BOX and SEEDING.SHARED_BOXES": (
+            cascade and (shared.CLASSES_PER_BOX > 1 or shared.SEEDING.SHARED_BOXES)
+        ),
         "MODEL.RESNETS.DEFORM_ON_PER_STAGE needs a GPU, and Detectron2's compiled ops": (
             any(cfg.MODEL.RESNETS.DEFORM_ON_PER_STAGE) and cfg.MODEL.DEVICE == "cpu"
         ),

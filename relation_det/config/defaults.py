@@ -121,7 +121,8 @@ def _shared_keys() -> CfgNode:
     # The self-similarity box prior: where the cells lie that look like a cell to DINOv2.
     keys.TRUNK.LOOK_ALIKES = True
     # Training crops the kept features to at least this share of each side, shrinks them to at
-    # least this scale, and drops this share of their channels.
+    # least this scale, and drops this share of their channels. For the cascade detector they are
+    # not shrunk, but stretched to a square of INPUT.MIN_SIZE_TEST.
     keys.TRUNK.LEAST_CROP = 0.7
     keys.TRUNK.LEAST_SCALE = 0.7
     keys.TRUNK.CHANNEL_DROPOUT = 0.25
@@ -156,7 +157,7 @@ def _shared_keys() -> CfgNode:
     keys.SEEDING.DETR_PROPOSALS = 0
     # Show each pair the raw colours in and between its boxes.
     keys.SEEDING.COLOURS = False
-    # A query learns a pair only if both its boxes have this IoU with the pair's.
+    # A query learns a pair, and a box of the cascade a true one, only from this IoU.
     keys.SEEDING.LEAST_IOU = 0.45
     # Give an entity one box and class in all its pairs, where each pair otherwise has its own.
     keys.SEEDING.SHARED_BOXES = False

@@ -1,8 +1,8 @@
 """How far the decoder's correction to the pair prior is believed: stacking (Wolpert, 1992).
 
-From a few photos a correction is learnt by heart, and does harm. Yet where only the pixels tell the
-predicate, it is all that there is. So some photos never teach the correction, and on those its weight
-is learnt.
+From a few photos a correction is learnt by heart, and does harm. Yet where only the pixels tell
+the predicate, it is all that there is. So some photos never teach the correction, and on those its
+weight is learnt.
 """
 
 import zlib
