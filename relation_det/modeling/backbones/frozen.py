@@ -41,16 +41,15 @@ class Detr(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, DetrOutput, Tensor]:
         """The encoder's map (1, 256, h, w), the detections, and the ResNet's map of stride 8."""
-        resnet = self.backbone
-        fine = resnet.res3(resnet.res2(resnet.stem(pixels)))
-        tokens = self.encoder(self.input_projection([resnet.res5(resnet.res4(fine))]))
+        maps = self.backbone(pixels)
+        tokens = self.encoder(self.input_projection([maps["res5"]]))
         position = self.queries[None, None]
         embeddings = self.decoder(torch.zeros_like(position), position, tokens, None)[-1, 0, 0]
         with torch.autocast(pixels.device.type, enabled=False):
             embeddings = embeddings.float()
             boxes, logits = self.box_head(embeddings).sigmoid(), self.class_head(embeddings)
         features = tokens.features[0].T.unflatten(-1, tokens.shapes[0]).float()
-        return features[None], DetrOutput(boxes, logits, embeddings), fine
+        return features[None], DetrOutput(boxes, logits, embeddings), maps["res3"]
 
 
 def _narrowed(fine: Tensor) -> Tensor:
@@ -117,7 +116,9 @@ class FrozenBackbone(Backbone):
 @BACKBONE_REGISTRY.register()
 def build_frozen_trunk(cfg: CfgNode, input_shape: ShapeSpec) -> FrozenBackbone:
     """A model for given boxes needs no detector, and so has no DETR."""
-    keys = cfg.MODEL.RELATION
+    keys, cfg = cfg.MODEL.RELATION, cfg.clone()
+    cfg.defrost()
+    cfg.MODEL.RESNETS.OUT_FEATURES = ["res3", "res5"]
     detr = None if keys.GIVEN_BOXES.ENABLED else Detr(build_resnet_backbone(cfg, input_shape))
     with_dino = bool(keys.TRUNK.DINO_WEIGHTS)
     options = keys.TRUNK.LOOK_ALIKES, keys.SEEDING.COLOURS, has_cascade(cfg)
