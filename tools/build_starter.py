@@ -41,16 +41,19 @@ def recipe(name: str, labels: str, folder: Path) -> tuple[str, dict[str, Any]]:
         without_photos = {OURS + "GIVEN_BOXES.LABELS_WITHOUT_PHOTOS": labels}
         return "finetune/given_boxes_from_scratch.yaml", without_photos
     if name == STARTER:
-        return "finetune/pst_R_50.yaml", {OURS + "RARE_PREDICATE_SHARE": 0.015}
+        return "finetune/pst_R_50.yaml", {
+            OURS + "TRAIN.EPOCHS": 12,
+            OURS + "RARE_PREDICATE_SHARE": 0.015,
+        }
     return "finetune/pst_R_50.yaml", {
         "MODEL.WEIGHTS": folder / STARTER / "model_final.pth",
         "INPUT.MIN_SIZE_TEST": 260,
-        "INPUT.MAX_SIZE_TEST": 380,
+        "INPUT.MAX_SIZE_TEST": 360,
         OURS + "SEEDING.PROPOSALS": 40,
         OURS + "SEEDING.ENTITIES": 28,
         OURS + "NUM_QUERIES": 64,
-        OURS + "TRAIN.EPOCHS": 8,
-        "SOLVER.BASE_LR": 0.001,
+        OURS + "TRAIN.EPOCHS": 6,
+        "SOLVER.BASE_LR": 0.0007,
     }
 
 

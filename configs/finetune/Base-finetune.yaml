@@ -33,7 +33,7 @@ MODEL:
       PREDICATE: bce
       CLASS_WEIGHT: 0.5
     TRAIN:
-      EPOCHS: 12
+      EPOCHS: 8
       LEAST_STEPS: 400
       MEGAPIXELS_PER_PASS: 4.0
       ALLOW_EXTRA_TARGETS: True

@@ -1,4 +1,4 @@
-"""The starter model: what we trained ships here, and its frozen backbone comes from the hub."""
+"""The starter models: what we trained ships here, and their frozen backbone comes from the hub."""
 
 import json
 from collections.abc import Callable
@@ -17,11 +17,10 @@ ORIGIN = STARTER_ORIGIN
 CURVES = Path(__file__).with_name("starter_curves.json")
 TRAINED_PARTS = {
     STARTER: Path(__file__).with_name("starter.safetensors"),
-    STARTER_FAST: Path(__file__).with_name("starter.safetensors"),
+    STARTER_FAST: Path(__file__).with_name("starter_fast.safetensors"),
     STARTER_FOR_BOXES: Path(__file__).with_name("starter_given_boxes.safetensors"),
 }
 INT8_SCALES = Path(__file__).with_name("starter_fast_int8.json")
-FAST_SIZES = {"MIN_SIZE_TEST": 320, "MAX_SIZE_TEST": 427}
 # Boxes that come with their names are related as well from so small a picture as from a whole one.
 SHORT_SIDE_FOR_NAMED_BOXES = 288
 
@@ -34,12 +33,9 @@ def read_starter(name: str, read_hub: Callable[[str], dict[str, Tensor]]) -> Che
         frozen["detr"] = rename_detr(read_hub(origin.detr), origin.detr)
     for part, weights in frozen.items():
         checkpoint.weights |= {f"backbone.{part}.{key}": one for key, one in weights.items()}
-    checkpoint.provenance = Provenance(
-        from_starter=True, from_starters_labels=name == STARTER_FOR_BOXES
-    )
+    checkpoint.provenance = Provenance(from_starter=True, from_starters_labels=True)
     checkpoint.calibration = json.loads(CURVES.read_bytes())[name]["calibration"]
     if name == STARTER_FAST:
-        checkpoint.config["INPUT"] |= FAST_SIZES
         checkpoint.calibration["int8"] = json.loads(INT8_SCALES.read_bytes())
     elif name == STARTER_FOR_BOXES:
         checkpoint.calibration["short_side_for_named_boxes"] = SHORT_SIDE_FOR_NAMED_BOXES

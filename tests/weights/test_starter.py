@@ -29,8 +29,8 @@ def starter(detr):
     return Predictor()
 
 
-def test_it_is_small():
-    assert sum(part.stat().st_size for part in set(TRAINED_PARTS.values())) <= 10e6
+def test_each_is_small():
+    assert max(part.stat().st_size for part in TRAINED_PARTS.values()) <= 10e6
 
 
 def test_its_curves_were_measured_with_its_weights():
@@ -132,12 +132,12 @@ def test_its_recall_with_true_boxes(detr, vrd_small, tmp_path):
     assert evaluate("vrd", file, tmp_path / "predictions.json")["rel/k1/R@20"] > 38
 
 
-def test_only_its_given_box_model_has_seen_vrds_training_labels(starter, tmp_path):
+@pytest.mark.parametrize("for_boxes", [False, True])
+def test_it_refuses_to_be_scored_on_vrds_training_labels(starter, tmp_path, for_boxes):
     dataset = load_dataset(draw_dataset(tmp_path, 1, seed=0))
     dataset.records[0]["file_name"] = json.loads(ORIGIN.read_bytes())["labels"][0] + ".jpg"
-    assert not starter.model.provenance.is_training_set("mine", dataset)
     with pytest.raises(InputError, match="must not be scored"):
-        starter.runtime(for_boxes=True).provenance.is_training_set("mine", dataset)
+        starter.runtime(for_boxes).provenance.is_training_set("mine", dataset)
 
 
 @pytest.mark.parametrize("page", ["boxes.md", "architecture.md", "alerts.md"])

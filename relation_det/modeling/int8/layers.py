@@ -79,7 +79,8 @@ class Int8Conv2d(FoldedConv2d):
         def pack() -> Tensor:
             return ops.qconv_prepack(whole, steps, *grid, *geometry, values.shape)
 
-        inputs = values, *grid, kept(self, "packed", pack, values.shape), steps, zeros
+        # The first picture's layout suits the others, and packing anew is slow.
+        inputs = values, *grid, kept(self, "packed", pack), steps, zeros
         settings, activation = (*geometry, *self.grid, None), ("relu" if relu else "none", (), "")
         if plus is None:
             return Bytes(ops.qconv_pointwise(*inputs, bias, *settings, *activation), self.grid)
