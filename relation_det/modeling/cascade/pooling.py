@@ -46,9 +46,11 @@ class Bins(NamedTuple):
 
     def of_shared(self, cells: Tensor) -> Tensor:
         """One map (B, h, w, C) for all boxes -> (B, K, bins * bins * C)"""
-        by_row = self.rows.flatten(1, 2) @ cells.flatten(2)
-        by_row = by_row.reshape(*self.rows.shape[:3], *cells.shape[2:])
-        return (self.columns[:, :, None] @ by_row).flatten(2)
+        # With the columns last, the second step is one product a box, not one a row of bins.
+        by_row = self.rows.flatten(1, 2) @ cells.transpose(2, 3).flatten(2)
+        by_row = by_row.reshape(*self.rows.shape[:2], -1, cells.shape[2])
+        pooled = (by_row @ self.columns.transpose(2, 3)).unflatten(2, (-1, cells.shape[3]))
+        return pooled.transpose(3, 4).flatten(2)
 
     def of_own(self, maps: Tensor) -> Tensor:
         """A map (B, K, h * w) for each box -> (B, K, bins, bins)"""
