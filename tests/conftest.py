@@ -6,6 +6,9 @@ import pytest
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import ONNX Runtime themselves
+# The hub's client overflows on a timeout of years, whenever it has to wait for a connection.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 3600:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -23,9 +23,11 @@ def test_a_torch_that_is_too_new_gives_one_line(command):
     assert "torch<2.16" in result.stderr
 
 
-def test_importing_says_the_same_and_is_otherwise_silent():
+def test_python_is_told_the_same_and_importing_is_silent():
     assert (
         "torch<2.16"
-        in run(WITHOUT_SCRIPT + "from relation_det import Predictor").stderr.splitlines()[-1]
+        in run(
+            WITHOUT_SCRIPT + "import relation_det; relation_det.Predictor()"
+        ).stderr.splitlines()[-1]
     )
     assert run("from relation_det import Predictor, add_relation_config").stderr == ""

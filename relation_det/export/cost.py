@@ -26,8 +26,8 @@ def cost_of_int8(weights: str, file: Path, samples: Samples) -> Iterator[str]:
     """Lines for the user to read."""
     settings: dict[str, Any] = {"min_score": 0, "max_relations": COMPARED_RELATIONS}
     predictors = [
-        Predictor(one, device, **settings, float32=float32, mixed_precision=False)
-        for one, device, float32 in [(weights, None, True), (file, "cpu", False)]
+        Predictor(weights, **settings, float32=True),
+        Predictor(file, "cpu", **settings, mixed_precision=False),
     ]
     given = predictors[0].model.network.needs_boxes
     if samples.dataset and samples.labelled:

@@ -21,7 +21,7 @@ class _Range(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray
-    size: float
+    size: np.ndarray  # one number
 
 
 def quantize(model: ir.Model, examples: Sequence[Arrays]) -> None:
@@ -90,7 +90,8 @@ def _channel_axis(node: ir.Node) -> int:
 def _weight(node: ir.Node) -> np.ndarray:
     """(outputs, inputs, ...)"""
     weight = _constant(_input(node, 1))
-    return weight if node.op_type == "Conv" or node.attributes.get_int("transB", 0) else weight.T
+    is_transposed = node.attributes.get_int("transB")
+    return weight if node.op_type == "Conv" or is_transposed else weight.T
 
 
 def _bias(node: ir.Node) -> np.ndarray:

@@ -84,7 +84,9 @@ class Predictor:
         )
         confident = CONFIDENT if detector_min_score is None else detector_min_score
         settings = GraphSettings(precision, min_score, max_relations, confident)
-        self._graphs = cache(lambda one: GraphBuilder(one.vocabulary, one.calibration, settings))
+        self._graphs: Callable[[Any], GraphBuilder] = cache(
+            lambda one: GraphBuilder(one.vocabulary, one.calibration, settings)
+        )
         self.fps, self.classes, self.mode = fps, classes, mode
         self._names_boxes = (mode or "").lower() == MODES[1]
         self._short_side = short_side

@@ -16,7 +16,7 @@ def rarity_weights(vocabulary: Vocabulary, share: float) -> np.ndarray:
     seeks the best sum of recall and a little mean recall, and leaves common predicates alone."""
     _, predicates, _, counts = np.array(vocabulary.triplet_counts, int).reshape(-1, 4).T
     totals = np.bincount(predicates, counts, len(vocabulary.predicate_classes))
-    return (1 + share / (totals / max(totals.sum(), 1) + LEAST_SHARE)).astype(np.float32)
+    return (1 + share / (totals / (totals.sum() or 1) + LEAST_SHARE)).astype(np.float32)
 
 
 def _smoothed(counts: Any, broader: Any) -> Any:

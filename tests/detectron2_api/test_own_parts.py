@@ -63,7 +63,9 @@ def test_training_on_pretrained_backbones(detr, drawn_clips, tmp_path, name, is_
 
     predictor = Predictor(tmp_path / "model_final.pth", "cpu", min_score=0)
     assert 0 < (predictor.model.backbone.state_dict()[ours] - pretrained).abs().max() < 1e-3
-    assert len(predictor(load_dataset(data).records[0]["file_name"]))
+    # After one step a query's two boxes may still be one, which leaves no edge for a graph.
+    found = next(predictor.run(predictor.find_inputs([data]).clips)).relations
+    assert len(found.pairs) and (found.predicate_scores > 0).all()
 
 
 def test_a_timm_backbone_computes_what_timm_does_even_in_training():

@@ -91,7 +91,9 @@ def photo(drawn):
     return load_dataset(drawn).records[0]["file_name"]
 
 
-def test_its_checkpoint_gives_the_same_pairs_through_every_way_in(run, photo, tmp_path):
+def test_its_checkpoint_gives_the_same_pairs_through_every_way_in(
+    run, photo, tmp_path, monkeypatch
+):
     weights, rgb = run / "model_final.pth", read_picture(photo)
     outputs = DefaultPredictor(config_from_checkpoint(weights))(rgb[:, :, ::-1])
     pairs = outputs["relations"]
@@ -105,6 +107,7 @@ def test_its_checkpoint_gives_the_same_pairs_through_every_way_in(run, photo, tm
     [graph] = json.loads((tmp_path / "results/graphs.json").read_text())["images"]
     assert graph["relations"][0]["score"] == pytest.approx(pairs.scores.max().item(), abs=1e-3)
 
+    monkeypatch.setattr(type(predictor.model.network), "takes_boxes", False)  # one graph to trace
     for name in ("model.onnx", "model.safetensors"):
         assert main(["export", "--weights", str(weights), "--output", str(tmp_path / name)]) == 0
     assert Predictor(tmp_path / "model.safetensors", "cpu", min_score=0)(photo) == found.graph

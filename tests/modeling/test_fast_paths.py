@@ -173,7 +173,8 @@ def test_compiled_encoders_give_the_same_gradients_and_names(monkeypatch):
     """Traced as `torch.compile` does, but with no compiler, which would take minutes."""
     compile_ = torch.compile
     monkeypatch.setattr(torch, "compile", lambda *a, **k: compile_(*a, **k, backend="aot_eager"))
-    plain, compiled = (tiny_model("vrd/pst_R_50").train() for _ in range(2))
+    levels = "MODEL.RELATION.LEVELS", 2  # tracing takes as long again for each
+    plain, compiled = (tiny_model("vrd/pst_R_50", *levels).train() for _ in range(2))
     compile_encoders(compiled)
     gradients = []
     for model in (plain, compiled):

@@ -86,7 +86,7 @@ def test_a_photo_is_the_same_alone_in_a_folder_and_in_python(checkpoint, config)
 @pytest.mark.parametrize(("config", "is_temporal"), [("pst_tiny", False), ("dds_video_tiny", True)])
 def test_a_video_is_the_same_from_the_file_and_from_its_frames(checkpoint, config, is_temporal):
     weights, frames = checkpoint(config), passing_block(4)
-    write_video("clip.mp4", frames)
+    write_video("clip.mp4", frames, fps=5)  # the rate that frames without times count as
     images = [
         {"id": at, "file_name": str(save(Path(f"{at}.png"), frame)), "video_id": 1, "frame_id": at}
         | {"width": 160, "height": 120}

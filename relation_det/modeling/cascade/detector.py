@@ -55,6 +55,7 @@ class CascadeDetector(nn.Module):
             `stage_object` (L, B, N), for the first N boxes, which are not those copies.
             `coco_classes` (B, K, things) are DETR's scores for the last stage's boxes.
         """
+        assert frozen.detr is not None
         cues = CocoCues.of(frozen.detr, self.rows, self.detr_proposals)
         maps = self.neck(frozen, cues)
         anchors, embeddings, dense = self.proposer(maps.coarse)

@@ -66,9 +66,10 @@ class Neck(nn.Module):
         self.mix_fine = nn.Conv2d(NARROW_WIDTH, FINE_WIDTH, 3, padding=1)
 
     def forward(self, frozen: FrozenOutput, cues: CocoCues) -> Maps:
+        assert frozen.fine is not None and frozen.thumbnail is not None
         cells, raw_fine = (one.permute(0, 2, 3, 1) for one in (frozen.features, frozen.fine))
         cells, extents = cells.split([self.project.in_features, self_similarity.CHANNELS], -1)
-        places = grid_points(*cells.shape[1:3], cells).expand(cells.shape[0], -1, -1)
+        places = grid_points(cells.shape[1], cells.shape[2], cells).expand(cells.shape[0], -1, -1)
         as_parts = cues.as_parts(F.pad(places, (0, 2), value=0.1))
         layout = [places * 4 - 2, extents.flatten(1, 2) / self_similarity.GAIN, as_parts]
         layout = self.layout(torch.cat(layout, -1)).reshape(*cells.shape[:3], -1)

@@ -41,9 +41,18 @@ class DetectorFirst(TwoStage):
         rough = given._replace(boxes=jittered(given.boxes, JITTER))
         return super().forward(image, state, rough) | self.detector(_stacked(image.frozen), given)
 
-    def relate(self, image: ImageFeatures, *arguments: Any) -> Outputs:  # type: ignore[override]
-        trust = 1.0 if self.training else self.trust.weights().mean()
-        outputs, held_out = super().relate(image, *arguments, trust=trust), image.held_out
+    def weight_of_correction(self) -> Tensor | float:
+        return 1.0 if self.training else self.trust.weights().mean()
+
+    def relate(
+        self,
+        image: ImageFeatures,
+        state: Tensor | None,
+        given: GivenBoxes | None,
+        count: int,
+        log_scores: Tensor | None = None,
+    ) -> Outputs:
+        outputs, held_out = super().relate(image, state, given, count, log_scores), image.held_out
         for name in [name for name in outputs if name.endswith("predicate_class")]:
             outputs[name] = self.trust(outputs["expected"], outputs[name], held_out)
         if held_out is not None:

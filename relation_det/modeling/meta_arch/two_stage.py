@@ -48,6 +48,10 @@ class TwoStage(nn.Module):
             count = max(min(wanted, boxes * (boxes - 1)), 1)
         return self.relate(image, state, given, count)
 
+    def weight_of_correction(self) -> Tensor | float:
+        """To a pair prior, in choosing the pairs."""
+        return 1.0
+
     def relate(
         self,
         image: ImageFeatures,
@@ -55,7 +59,6 @@ class TwoStage(nn.Module):
         given: GivenBoxes | None,
         count: int,
         log_scores: Tensor | None = None,
-        trust: Tensor | float = 1.0,
     ) -> Outputs:
         """With `count` queries. The given boxes' `log_scores` (B, N) help to choose their pairs."""
         encoded = {name: encoder(image.tokens) for name, encoder in self.encoders.items()}
@@ -66,7 +69,7 @@ class TwoStage(nn.Module):
         if isinstance(self.entities, NamedEntities):
             image = self.entities.for_pairs(image)
             encoded = dict.fromkeys(encoded, image.tokens)
-        proposals, related = self.proposer(image, entities, count, trust)
+        proposals, related = self.proposer(image, entities, count, self.weight_of_correction())
         outputs |= {"selected_boxes": entities.boxes, "selected_logits": entities.logits}
         outputs |= {"pair_indices": proposals.indices, "related": related}
         if proposals.mask is not None:
