@@ -23,15 +23,18 @@ def iou(a: Array, b: Array, xp: Any = np) -> Array:
     `xp` is the library of the arrays: NumPy or torch.
     """
     shared = shared_area(a, b, xp)
-    return shared / (area(a) + area(b) - shared).clip(min=1e-30)
+    union = area(a) + area(b) - shared
+    return shared / union.clip(min=1e-30)
 
 
 def area(box: Array) -> Array:
-    return (box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1])
+    width, height = box[..., 2] - box[..., 0], box[..., 3] - box[..., 1]
+    return width * height
 
 
 def _enclosing(a: Array, b: Array) -> Array:
-    return np.hstack([np.minimum(a[:, :2], b[:, :2]), np.maximum(a[:, 2:], b[:, 2:])])
+    low, high = np.minimum(a[:, :2], b[:, :2]), np.maximum(a[:, 2:], b[:, 2:])
+    return np.hstack([low, high])
 
 
 def pair_overlap(subject: Array, object: Array, true_subject: Array, true_object: Array) -> Array:

@@ -116,7 +116,8 @@ def _chunk_columns(source: Any, truth: GroundTruth, name: str) -> Iterator[Predi
 def require_pixel_boxes(pairs: Pairs, truth: GroundTruth, name: str) -> None:
     some = even_sample(len(pairs.image))
     boxes = np.concatenate([pairs.subject_box[some], pairs.object_box[some]])
-    sizes = np.tile(truth.image_sizes[pairs.image[some]], (2, 1))
+    images = pairs.image[some]
+    sizes = np.tile(truth.image_sizes[images], (2, 1))
     if problem := wrong_convention(boxes, sizes, not truth.box_problem(sizes_are_sure=True)):
         raise InputError(f"{name}: {problem}")
 
@@ -217,7 +218,9 @@ def refuse_object_first(part: Part, truth: GroundTruth) -> None:
     predictions, pairs = part.predictions, part.predictions.pairs
     is_flipped = (pairs.object == person) & (pairs.subject != person)
     flipped = ranges(predictions.starts()[is_flipped], pairs.length[is_flipped])
-    for at in flipped[is_reversed[predictions.predicate[flipped]]][:1]:
+    predicates = predictions.predicate[flipped]
+    is_wrong = is_reversed[predicates]
+    for at in flipped[is_wrong][:1]:
         predicate = truth.predicates[predictions.predicate[at]].name
         raise part.fault(
             int(predictions.rows_of(at)),

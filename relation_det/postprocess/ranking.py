@@ -49,11 +49,14 @@ def ranked_graph(
 
 def _best_triplets(relations: Relations, count: int) -> list[tuple[int, int, float]]:
     """(pair, predicate, score)"""
-    scores = np.nan_to_num(relations.predicate_scores * relations.pair_scores()[:, None])
+    of_pairs = relations.pair_scores()[:, None]
+    scores = np.nan_to_num(relations.predicate_scores * of_pairs)
     flat = scores.ravel()
     least = np.partition(flat, -count)[-count] if len(flat) > count else 0
     passing = np.flatnonzero((flat >= least) & (flat > 0))
-    ranked = passing[np.argsort(-flat[passing], kind="stable")[:count]]
+    passed = flat[passing]
+    order = np.argsort(-passed, kind="stable")[:count]
+    ranked = passing[order]
     pairs, predicates = np.divmod(ranked, scores.shape[1])
     return list(zip(pairs.tolist(), predicates.tolist(), flat[ranked].tolist(), strict=True))
 

@@ -72,7 +72,9 @@ class RowMaker:
 
     def _with_that_subject(self, relations: Relations, ids: list[int | None]) -> Relations:
         is_subject = np.array([id_ == self._only_subject for id_ in ids], bool)
-        kept = is_subject[relations.detections.labels[relations.pairs[:, 0]]]
+        subjects = relations.pairs[:, 0]
+        labels = relations.detections.labels[subjects]
+        kept = is_subject[labels]
         return replace(
             relations,
             pairs=relations.pairs[kept],
