@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from inspect import signature
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -42,10 +43,12 @@ def serve(weights, output):
 
     reuse_freed_memory()  # as the command does
     predictor = Predictor(weights)
+    alerts = {"alerts": "person not wear hat"} if "alerts" in signature(predict).parameters else {}
     jobs = {
         "photo": predictor,
-        "boxes": with_boxes,
-        "video": lambda video: predict(predictor, [video], output, alerts="person not wear hat"),
+        # A release that takes no boxes is timed on finding its own.
+        "boxes": with_boxes if "boxes" in signature(predictor).parameters else predictor,
+        "video": lambda video: predict(predictor, [video], output, **alerts),
     }
     for line in sys.stdin:
         job, path = json.loads(line)
