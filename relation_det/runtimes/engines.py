@@ -16,6 +16,16 @@ type Arrays = Mapping[str, np.ndarray]
 type Session = Callable[[Arrays], Arrays]
 """From inputs to outputs, by name. Inputs that the graph does not have are passed over."""
 
+# ONNX Runtime's optimisers. The first would leave some int8 layers to run in float32. Each of the
+# others walks the whole graph as it loads, and gains nothing on one that export has simplified.
+_LEFT_OUT = [
+    "MatMulAddFusion",
+    *("ConstantFolding", "ConstantSharing", "CommonSubexpressionElimination", "ReshapeFusion"),
+    *("Level1_RuleBasedTransformer", "TransposeOptimizer", "GatherSliceToSplitFusion"),
+    *("SkipLayerNormFusion", "BiasSkipLayerNormFusion", "GroupQueryAttentionFusion"),
+    *("DoubleQDQPairsRemover", "WeightBiasQuantization", "GemmActivationFusion", "QuickGeluFusion"),
+]
+
 
 def open_session(model: bytes | PartModel) -> Session:
     """For a part of our file or any serialised ONNX model, on the CPU."""
@@ -42,9 +52,8 @@ def _in_onnx_runtime(model: bytes | PartModel, threads: int) -> Session:
         options.add_external_initializers_from_files_in_memory(
             list(weights), buffers, list(map(len, buffers))
         )
-    # That fusion would leave some int8 layers to run in float32.
     session = onnxruntime.InferenceSession(
-        model, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
+        model, options, ["CPUExecutionProvider"], disabled_optimizers=_LEFT_OUT
     )
     inputs = [one.name for one in session.get_inputs()]
     outputs = [one.name for one in session.get_outputs()]
