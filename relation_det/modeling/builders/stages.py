@@ -212,7 +212,8 @@ class CascadeBuilder(GivenBoxBuilder):
         keys = self.keys.SEEDING
         weights = keys.CLASS_WEIGHT, keys.L1_WEIGHT, keys.GIOU_WEIGHT
         detector = CascadeLoss(*weights, keys.TOKENS_PER_ENTITY, keys.LEAST_IOU)
-        return replace(super().criterion(terms, targets), detector=detector)
+        of_prior = self.class_term("prior_class", "predicate_class")
+        return replace(super().criterion([*terms, of_prior], targets), detector=detector)
 
     def readout(self, prefixes: list[str]) -> Readout:
         return DetectionReadout(self.labels, prefixes)

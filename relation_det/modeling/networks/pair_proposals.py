@@ -170,11 +170,11 @@ class PairProposer(nn.Module):
         if mask is not None:
             related = related.masked_fill(~mask, NEVER)
         if self.prior is not None:
-            expected = self.prior(names, boxes)
-            correction, related = (
-                related.detach(),
-                trust * related + expected.detach().logsumexp(-1),
-            )
+            assert mask is not None
+            expected = self.prior(names, boxes).masked_fill(~mask[..., None], NEVER)
+            # The prior has a loss of its own. If each made up for the other, both would run away.
+            correction, fixed = related.detach(), expected.detach()
+            related = trust * related + fixed.logsumexp(-1)
         rank = (scores[:, :, None] + scores[:, None] + itself * 10 * NEVER).flatten(1)
         chosen = (rank + F.logsigmoid(related)).topk(count).indices
         first, second = chosen // boxes.shape[1], chosen % boxes.shape[1]
@@ -187,7 +187,7 @@ class PairProposer(nn.Module):
             is_real = is_real + F.logsigmoid(related.detach())
             predicates = is_real.gather(1, chosen)[..., None] + self.log_frequencies
         else:
-            predicates = take(expected + correction[..., None], chosen)
+            predicates = take(fixed + correction[..., None], chosen)
         priors = {
             "subject_class": take(classes, first),
             "object_class": take(classes, second),
