@@ -1,4 +1,3 @@
-import copy
 import json
 import os
 import shutil
@@ -201,16 +200,15 @@ def test_a_detection_that_the_crop_removes_has_no_score(tmp_path, monkeypatch):
     assert scores.tolist() == [0, logits[1].softmax(-1)[1]]
 
 
-def test_what_the_prior_learns_does_not_depend_on_its_correction(model):
+def test_what_the_prior_learns_does_not_depend_on_its_correction(model, monkeypatch):
     """If it did, each could make up for the other without end."""
-    proposer, gradients = copy.deepcopy(model.network.proposer), []
+    proposer, gradients = model.network.proposer, []
+    bias = proposer.relatedness.bias
     for shift in (0, -3):
         torch.manual_seed(0)
-        with torch.no_grad():
-            model.network.proposer.relatedness.bias.copy_(proposer.relatedness.bias + shift)
+        monkeypatch.setattr(bias, "data", bias.data + shift)
         model.train().zero_grad()
         sum(model([random_sample(0)]).values()).backward()
-        gradients.append(model.network.proposer.prior.relatedness.weight.grad)
-    model.network.proposer.load_state_dict(proposer.state_dict())
+        gradients.append(proposer.prior.relatedness.weight.grad)
     assert gradients[0].any()
     torch.testing.assert_close(*gradients)

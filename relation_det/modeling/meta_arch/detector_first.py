@@ -53,9 +53,10 @@ class DetectorFirst(TwoStage):
         log_scores: Tensor | None = None,
     ) -> Outputs:
         outputs, held_out = super().relate(image, state, given, count, log_scores), image.held_out
-        for name in [name for name in outputs if name.endswith("predicate_class")]:
+        heads = [name for name in outputs if name.endswith("predicate_class")]
+        outputs["prior_class"] = outputs["expected"].expand_as(outputs[heads[0]])
+        for name in heads:
             outputs[name] = self.trust(outputs["expected"], outputs[name], held_out)
-            outputs["prior_class"] = outputs["expected"].expand_as(outputs[name])
         if held_out is not None:
             related = outputs["related"]
             outputs["related"] = related.detach().where(held_out[:, None], related)
