@@ -17,7 +17,7 @@ type Session = Callable[[Arrays], Arrays]
 """From inputs to outputs, by name. Inputs that the graph does not have are passed over."""
 
 # ONNX Runtime's optimisers. The first would leave some int8 layers to run in float32. Each of the
-# others walks the whole graph as it loads, and gains nothing on one that export has simplified.
+# others walks the whole graph as it loads, and gains little on one that export has simplified.
 _LEFT_OUT = [
     "MatMulAddFusion",
     *("ConstantFolding", "ConstantSharing", "CommonSubexpressionElimination", "ReshapeFusion"),
